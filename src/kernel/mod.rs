@@ -1,0 +1,9 @@
+//! What operators share: vector instructions, PyTorch's threads, matrix products and the dispatcher.
+
+pub mod dispatch;
+pub mod elementary;
+pub mod gemm;
+pub mod memory;
+pub mod runtime;
+pub mod simd;
+pub mod sums;

@@ -1,0 +1,105 @@
+//! Sums and extremes of long rows.
+
+use std::ops::Range;
+
+use super::simd::{Block, Lanes, Real, flat, simd};
+
+/// Blocks added in working precision before the partial sum moves to an `f64`.
+const RUN: usize = 64;
+
+/// Splits `0..count` into runs short enough to sum in working precision.
+#[inline(always)]
+pub fn runs(count: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count.div_ceil(RUN)).map(move |run| run * RUN..count.min((run + 1) * RUN))
+}
+
+/// `total!(z, i in count => term)` is the `f64` sum of the vectors `term` over `i` in `0..count`.
+macro_rules! total {
+    ($z:ident, $i:ident in $count:expr => $term:expr) => {{
+        let mut total = 0.0;
+        for run in $crate::kernel::sums::runs($count) {
+            let mut partial = $z;
+            for $i in run {
+                partial = partial + $term;
+            }
+            total += partial.sum();
+        }
+        total
+    }};
+}
+pub(crate) use total;
+
+/// `Σ a`.
+pub fn sum<T: Real>(a: &[Block<T>]) -> f64 {
+    simd!(T, |z| total!(z, i in a.len() => z.load(&a[i])))
+}
+
+/// `Σ a·b`.
+pub fn dot<T: Real>(a: &[Block<T>], b: &[Block<T>]) -> f64 {
+    simd!(T, |z| total!(z, i in a.len() => z.load(&a[i]) * z.load(&b[i])))
+}
+
+/// The first position of the greatest number.
+pub fn argmax<T: Real>(a: &[Block<T>]) -> usize {
+    simd!(T, |z| {
+        let mut top = z.splat(f64::NEG_INFINITY);
+        for block in a {
+            top = top.max(z.load(block));
+        }
+        let top = z.fill(top.largest());
+        for (i, block) in a.iter().enumerate() {
+            if let Some(lane) = first(z, top.le(z.load(block))) {
+                return i * T::LANES + lane;
+            }
+        }
+        flat(a).iter().position(|x| x.is_nan()).unwrap_or(0)
+    })
+}
+
+/// The first lane in which `mask` holds.
+#[inline(always)]
+pub fn first<V: Lanes>(z: V, mask: V::Mask) -> Option<usize> {
+    lanes(z, mask).next()
+}
+
+/// The lanes in which `mask` holds, in order.
+#[inline(always)]
+pub fn lanes<V: Lanes>(_: V, mask: V::Mask) -> impl Iterator<Item = usize> {
+    let mut bits = V::bits(mask);
+    std::iter::from_fn(move || {
+        let lane = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lane
+    })
+}
+
+/// A sum of many arrays, which moves its recent terms to `f64` before rounding can lose them.
+pub struct Accumulator<T> {
+    recent: Vec<Block<T>>,
+    terms: usize,
+    settled: Vec<f64>,
+}
+
+impl<T: Real> Accumulator<T> {
+    /// A zero sum of arrays of `blocks` blocks.
+    pub fn new(blocks: usize) -> Self {
+        Self { recent: vec![Block::ZERO; blocks], terms: 0, settled: Vec::new() }
+    }
+
+    /// The array that the next term is to be added to.
+    pub fn next(&mut self) -> &mut [Block<T>] {
+        self.terms += 1;
+        if self.terms.is_multiple_of(4 * RUN) {
+            self.settled.resize(self.recent.len() * T::LANES, 0.0);
+            self.settled.iter_mut().zip(flat(&self.recent)).for_each(|(sum, x)| *sum += x.wide());
+            self.recent.fill(Block::ZERO);
+        }
+        &mut self.recent
+    }
+
+    /// Adds the sum to `out`.
+    pub fn add_to(&self, out: &mut [T]) {
+        out.iter_mut().zip(flat(&self.recent)).for_each(|(out, &x)| *out += x);
+        out.iter_mut().zip(&self.settled).for_each(|(out, &x)| *out += T::of(x));
+    }
+}

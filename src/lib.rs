@@ -1,0 +1,3 @@
+mod kernel;
+pub mod space;
+pub use space::Space;

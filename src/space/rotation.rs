@@ -1,0 +1,109 @@
+//! Rotations as unit quaternions (w, x, y, z). The distance is the angle turned.
+
+use tch::Tensor;
+
+use super::formula::{Formula, inner};
+use super::geometry::Points;
+use super::sphere::{Round, Sphere};
+use crate::kernel::simd::Lanes;
+
+pub struct Rotation;
+
+/// Entry `e` of the matrix, by rows, is `δ + 2 Σ sign · q[i] · q[j]` over the two `(sign, i, j)` here.
+const MATRIX: [[(f64, usize, usize); 2]; 9] = [
+    [(-1.0, 2, 2), (-1.0, 3, 3)],
+    [(1.0, 1, 2), (-1.0, 0, 3)],
+    [(1.0, 1, 3), (1.0, 0, 2)],
+    [(1.0, 1, 2), (1.0, 0, 3)],
+    [(-1.0, 1, 1), (-1.0, 3, 3)],
+    [(1.0, 2, 3), (-1.0, 0, 1)],
+    [(1.0, 1, 3), (-1.0, 0, 2)],
+    [(1.0, 2, 3), (1.0, 0, 1)],
+    [(-1.0, 1, 1), (-1.0, 2, 2)],
+];
+
+fn identity(entry: usize) -> f64 {
+    f64::from(entry.is_multiple_of(4))
+}
+
+impl Round for Rotation {
+    const PROJECTIVE: bool = true;
+
+    #[inline(always)]
+    fn size(&self) -> usize {
+        4
+    }
+
+    #[inline(always)]
+    fn embed_unit<V: Lanes>(z: V, q: &Points<V>, out: &mut Points<V>) {
+        for (entry, terms) in MATRIX.iter().enumerate() {
+            let mut sum = z.splat(identity(entry));
+            for &(sign, i, j) in terms {
+                sum = (z.load(&q[i]) * (2.0 * sign)).fma(z.load(&q[j]), sum);
+            }
+            sum.store(&mut out[entry]);
+        }
+    }
+
+    #[inline(always)]
+    fn embed_unit_back<V: Lanes>(z: V, q: &Points<V>, slope: &Points<V>, out: &mut Points<V>) {
+        for out in out.iter_mut() {
+            z.store(out);
+        }
+        for (terms, slope) in MATRIX.iter().zip(slope) {
+            for &(sign, i, j) in terms {
+                let slope = z.load(slope) * (2.0 * sign);
+                (slope * z.load(&q[j])).add_to(&mut out[i]);
+                (slope * z.load(&q[i])).add_to(&mut out[j]);
+            }
+        }
+    }
+}
+
+const SPHERE: Sphere<0> = Sphere(4);
+
+/// `y` or `−y`, whichever `alignment` is not negative for.
+fn turned(y: &Tensor, alignment: &Tensor) -> Tensor {
+    y.where_self(&alignment.ge(0.0), &-y)
+}
+
+impl Formula for Rotation {
+    fn embedded_width(&self, _: usize) -> usize {
+        9
+    }
+
+    fn fault(&self, point: &[f64]) -> Option<String> {
+        SPHERE.fault(point)
+    }
+
+    fn violation(&self, x: &Tensor) -> Tensor {
+        SPHERE.violation(x)
+    }
+
+    fn read(&self, x: &Tensor) -> Tensor {
+        SPHERE.read(x)
+    }
+
+    fn write(&self, x: &Tensor) -> Tensor {
+        turned(x, &x.narrow(-1, 0, 1))
+    }
+
+    fn embed(&self, x: &Tensor) -> Tensor {
+        let q = x.unbind(-1);
+        let term = |(sign, i, j): (f64, usize, usize)| &q[i] * &q[j] * (2.0 * sign);
+        let entries = MATRIX.iter().enumerate().map(|(entry, &[a, b])| term(a) + term(b) + identity(entry));
+        Tensor::stack(&entries.collect::<Vec<_>>(), -1)
+    }
+
+    fn squared(&self, x: &Tensor, y: &Tensor) -> Tensor {
+        SPHERE.squared(x, &turned(y, &inner(x, y))) * 4.0
+    }
+
+    fn log(&self, x: &Tensor, y: &Tensor) -> Tensor {
+        SPHERE.log(x, &turned(y, &inner(x, y))) * 2.0
+    }
+
+    fn advance(&self, x: &Tensor, v: &Tensor) -> Tensor {
+        SPHERE.advance(x, &(v / 2.0))
+    }
+}
