@@ -25,8 +25,12 @@ struct RawValue {
 }
 
 unsafe extern "C" {
-    fn pattn_dispatch(name: *const c_char, values: *const RawValue, count: usize, out: *mut *mut c_void)
-    -> *const c_char;
+    fn pattn_dispatch(
+        name: *const c_char,
+        values: *const RawValue,
+        count: usize,
+        out: *mut *mut c_void,
+    ) -> *const c_char;
 }
 
 /// Calls `torch.ops.pattn.NAME`, which returns `N` tensors.

@@ -12,10 +12,12 @@ use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::{Select, Simd, SimdBase, SimdFloat, SimdMask};
-use fearless_simd::{ExtractToken, Level, f32x16, f64x8};
+use fearless_simd::{ExtractToken, Level, SimdFloatElement, f32x16, f64x8};
 
 /// A floating-point type that kernels compute in.
-pub trait Real: num_traits::Float + Pod + tch::kind::Element + AddAssign + Debug + Send + Sync {
+pub trait Real:
+    num_traits::Float + SimdFloatElement + Pod + tch::kind::Element + AddAssign + Debug + Send + Sync
+{
     /// The vector type of the SIMD library.
     type Pack<S: Simd>: SimdFloat<S, Element = Self>;
     /// Numbers in a [`Block`].

@@ -69,7 +69,7 @@ impl<T: Real> Squares<'_, T> {
 }
 
 /// A [`Geometry`] for one number type. Each method is that of the same name, over all blocks.
-pub trait Kernels<T> {
+pub trait Kernels<T>: Send {
     fn curvature_width(&self) -> usize;
     /// Returns the index of the first point that is not in the space.
     fn read(&self, points: StridedMut<T>, count: usize) -> Option<usize>;

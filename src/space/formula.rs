@@ -86,7 +86,11 @@ pub fn root(x: &Tensor) -> Tensor {
 
 impl Space {
     /// Applies `f` to each factor's coordinates of `inputs`.
-    fn map<const N: usize>(&self, inputs: [&Tensor; N], f: impl Fn(&dyn Formula, [Tensor; N]) -> Tensor) -> Vec<Tensor> {
+    fn map<const N: usize>(
+        &self,
+        inputs: [&Tensor; N],
+        f: impl Fn(&dyn Formula, [Tensor; N]) -> Tensor,
+    ) -> Vec<Tensor> {
         let own = |range: &std::ops::Range<usize>| inputs.map(|x| x.narrow(-1, range.start as i64, range.len() as i64));
         self.parts().map(|(factor, range)| f(factor.manifold.formula(), own(&range))).collect()
     }

@@ -13,7 +13,7 @@ pub type Along<'a, V> = Option<(V, &'a Points<V>)>;
 /// A point is *given* in the user's coordinates, and `read` turns it into as many *working* ones.
 /// A tangent vector also has as many, in which its length is the plain 2-norm. The gradient for a
 /// point is in whatever form `read_back` expects. `spare` is scratch memory.
-pub trait Geometry: 'static {
+pub trait Geometry: Send + 'static {
     /// The number of coordinates.
     fn width(&self) -> usize;
 

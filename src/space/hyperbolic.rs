@@ -145,7 +145,8 @@ fn margin_of(x: &Tensor) -> Tensor {
 impl Formula for Hyperbolic {
     fn fault(&self, point: &[f64]) -> Option<String> {
         let length = point.iter().map(|x| x * x).sum::<f64>().sqrt();
-        (length >= 1.0).then(|| format!("expected length below 1, got length {length:.4}; map it into the Poincaré ball"))
+        (length >= 1.0)
+            .then(|| format!("expected length below 1, got length {length:.4}; map it into the Poincaré ball"))
     }
 
     fn violation(&self, x: &Tensor) -> Tensor {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, bail};
 
 use super::cloud::Cloud;
-use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
 pub use super::driver::Strided;
+use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
 use super::{Factor, Space};
 use crate::kernel::simd::{Block, Real};
 use crate::kernel::sums::{runs, sum};

@@ -83,6 +83,6 @@ impl Formula for Simplex {
     }
 
     fn write(&self, x: &Tensor) -> Tensor {
-        self.read(x)
+        Formula::read(self, x)
     }
 }

@@ -45,7 +45,8 @@ impl Geometry for Spd {
         for i in 0..k {
             for j in 0..i {
                 let size = z.load(&point[i * k + i]).sqrt() * z.load(&point[j * k + j]).sqrt();
-                symmetric = symmetric & (z.load(&point[i * k + j]) - z.load(&point[j * k + i])).abs().le(size * ROUNDING);
+                symmetric =
+                    symmetric & (z.load(&point[i * k + j]) - z.load(&point[j * k + i])).abs().le(size * ROUNDING);
             }
         }
         symmetrise(k, point);
@@ -169,7 +170,9 @@ impl Formula for Spd {
         let (least, most) = (values.double_value(&[0]), values.max().double_value(&[]));
         if least > 0.0 && asymmetry(&point).double_value(&[]) > ROUNDING {
             let gap = (matrix.flatten(0, 1) - point).abs().max().double_value(&[]) * 2.0;
-            return Some(format!("expected a symmetric matrix, got entries {gap:.3e} from their mirror; symmetrise it"));
+            return Some(format!(
+                "expected a symmetric matrix, got entries {gap:.3e} from their mirror; symmetrise it"
+            ));
         }
         (least < 1e-5 * most.abs().max(f64::MIN_POSITIVE))
             .then(|| format!("expected positive definite, got smallest eigenvalue {least:.1e}; regularise it first"))

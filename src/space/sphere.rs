@@ -14,7 +14,7 @@ use crate::kernel::simd::{Lanes, Real};
 pub struct Sphere<const M: usize>(pub usize);
 
 /// A geometry of unit vectors. The provided methods are those of the sphere.
-pub trait Round: 'static {
+pub trait Round: Send + 'static {
     /// Whether `y` and `−y` are one point. Distances are then doubled.
     const PROJECTIVE: bool = false;
 
