@@ -1,3 +1,4 @@
 mod kernel;
+pub mod set;
 pub mod space;
 pub use space::Space;
