@@ -1,4 +1,24 @@
+//! Probabilistic attention: predictions that always lie in a given set.
+//!
+//! A network scores particles that lie in the set. The softmax of the scores is a measure on the set,
+//! a loss compares it with a target, and a read-out turns it into a point. Every operator here is the
+//! one that PyTorch loads as `torch.ops.pattn.NAME`, with autograd.
+//!
+//! ```
+//! use tch::Tensor;
+//!
+//! let particles = Tensor::from_slice2(&[[350f64.to_radians()], [10f64.to_radians()]]);
+//! let logits = Tensor::from_slice(&[0f64, 0.0]);
+//! let mean = pattn::frechet_mean(&logits, &particles, None, "angles")?;
+//! assert!(mean.double_value(&[0]).abs() < 1e-12);
+//! # anyhow::Ok(())
+//! ```
+
 mod kernel;
+mod ops;
 pub mod set;
-pub mod space;
-pub use space::Space;
+mod space;
+mod torch;
+
+pub use ops::*;
+pub use space::{Factor, Manifold, Space};

@@ -12,8 +12,46 @@ pub enum Value<'a> {
     Tensor(Option<&'a Tensor>),
     /// A string.
     Word(&'a str),
-    /// A float or an integer, as the schema says, or `None`.
+    /// A float, an integer or a truth value, as the schema says, or `None`.
     Number(Option<f64>),
+}
+
+macro_rules! values {
+    ($($type:ty, |$x:ident| $value:expr;)*) => {$(
+        impl<'a> From<$type> for Value<'a> {
+            fn from($x: $type) -> Self {
+                $value
+            }
+        }
+    )*};
+}
+values! {
+    &'a Tensor, |x| Self::Tensor(Some(x));
+    Option<&'a Tensor>, |x| Self::Tensor(x);
+    &'a str, |x| Self::Word(x);
+    f64, |x| Self::Number(Some(x));
+    Option<f64>, |x| Self::Number(x);
+    i64, |x| Self::Number(Some(x as f64));
+    Option<i64>, |x| Self::Number(x.map(|x| x as f64));
+    bool, |x| Self::Number(Some(f64::from(x)));
+}
+
+/// What an operator returns: one tensor or two.
+pub trait Results: Sized {
+    /// Calls `torch.ops.pattn.NAME`.
+    fn of(name: &str, values: &[Value]) -> Result<Self>;
+}
+
+impl Results for Tensor {
+    fn of(name: &str, values: &[Value]) -> Result<Self> {
+        call(name, values).map(|[out]| out)
+    }
+}
+
+impl Results for (Tensor, Tensor) {
+    fn of(name: &str, values: &[Value]) -> Result<Self> {
+        call::<2>(name, values).map(Into::into)
+    }
 }
 
 /// Mirrors `Value` in `shim.h`; with nothing set it is `None`.
@@ -33,8 +71,7 @@ unsafe extern "C" {
     ) -> *const c_char;
 }
 
-/// Calls `torch.ops.pattn.NAME`, which returns `N` tensors.
-pub fn call<const N: usize>(name: &str, values: &[Value]) -> Result<[Tensor; N]> {
+fn call<const N: usize>(name: &str, values: &[Value]) -> Result<[Tensor; N]> {
     let word = |value: &Value| if let Value::Word(word) = value { CString::new(*word) } else { Ok(CString::default()) };
     let words = values.iter().map(word).collect::<Result<Vec<_>, _>>()?;
     let none = || RawValue { tensor: std::ptr::null(), word: std::ptr::null(), number: std::ptr::null() };

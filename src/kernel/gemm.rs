@@ -7,7 +7,7 @@ use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::runtime::{parallel, threads};
-use super::simd::Real;
+use super::simd::{Block, Real, flat, flat_mut};
 
 /// Views `numbers` as a matrix with rows of `columns`.
 pub fn matrix<T>(numbers: &[T], columns: usize) -> ArrayView2<'_, T> {
@@ -17,6 +17,16 @@ pub fn matrix<T>(numbers: &[T], columns: usize) -> ArrayView2<'_, T> {
 /// Views `numbers` as a matrix with rows of `columns`, to write.
 pub fn matrix_mut<T>(numbers: &mut [T], columns: usize) -> ArrayViewMut2<'_, T> {
     ArrayViewMut2::from_shape((numbers.len() / columns.max(1), columns), numbers).expect("whole rows")
+}
+
+/// Views `blocks` as a matrix whose rows of `columns` each start on a block.
+pub fn padded<T: Real>(blocks: &[Block<T>], columns: usize) -> ArrayView2<'_, T> {
+    matrix(flat(blocks), columns.next_multiple_of(T::LANES)).slice_axis_move(Axis(1), (..columns).into())
+}
+
+/// Like [`padded`], to write.
+pub fn padded_mut<T: Real>(blocks: &mut [Block<T>], columns: usize) -> ArrayViewMut2<'_, T> {
+    matrix_mut(flat_mut(blocks), columns.next_multiple_of(T::LANES)).slice_axis_move(Axis(1), (..columns).into())
 }
 
 /// `out = a·b`, or `out += a·b` with `add`, on all free threads.

@@ -6,6 +6,9 @@ use tch::{Device, Tensor};
 /// A contiguous CPU tensor of `T`, to read.
 pub struct Dense<T>(Tensor, std::marker::PhantomData<T>);
 
+// SAFETY: a shared `Dense` only reads its tensor's address, length and elements.
+unsafe impl<T: Sync> Sync for Dense<T> {}
+
 impl<T: Element> Dense<T> {
     /// Converts and copies only if `tensor` is not already laid out so.
     pub fn new(tensor: &Tensor) -> Self {

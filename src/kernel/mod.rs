@@ -3,6 +3,7 @@
 pub mod dispatch;
 pub mod elementary;
 pub mod gemm;
+pub mod least;
 pub mod memory;
 pub mod runtime;
 pub mod simd;

@@ -24,8 +24,18 @@ pub fn threads(count: usize, cost: usize) -> usize {
 
 /// Splits `0..count` into one range for each of [`threads`].
 pub fn ranges(count: usize, cost: usize) -> Vec<Range<usize>> {
-    let parts = threads(count, cost);
-    (0..parts).map(|i| i * count / parts..(i + 1) * count / parts).collect()
+    split(0..count, threads(count, cost))
+}
+
+/// Splits `range` into `parts` of nearly equal length.
+pub fn split(range: Range<usize>, parts: usize) -> Vec<Range<usize>> {
+    let edge = |i: usize| range.start + i * range.len() / parts;
+    (0..parts).map(|i| edge(i)..edge(i + 1)).collect()
+}
+
+/// Splits `0..count` into ranges of `size`, and a shorter last one.
+pub fn chunks(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
 }
 
 /// Cuts `data`, which has `width` numbers for each item, along `ranges`.

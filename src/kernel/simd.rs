@@ -177,6 +177,18 @@ pub trait Lanes: Copy + Arithmetic<Self> + Arithmetic<f64> + Neg<Output = Self> 
     fn add_to(self, block: &mut BlockOf<Self>) {
         (self + self.load(block)).store(block);
     }
+    /// 0, 1, 2, … in the lanes.
+    #[inline(always)]
+    fn lane_numbers(self) -> Self {
+        let mut block = Block::ZERO;
+        block.iter_mut().enumerate().for_each(|(lane, x)| *x = Self::T::of(lane as f64));
+        self.load(&block)
+    }
+    /// The smallest lane.
+    #[inline(always)]
+    fn smallest(self) -> Self::T {
+        -(-self).largest()
+    }
     /// `self > 0`.
     #[inline(always)]
     fn positive(self) -> Self::Mask {

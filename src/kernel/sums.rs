@@ -39,14 +39,35 @@ pub fn dot<T: Real>(a: &[Block<T>], b: &[Block<T>]) -> f64 {
     simd!(T, |z| total!(z, i in a.len() => z.load(&a[i]) * z.load(&b[i])))
 }
 
+/// `|a − b|²` for two plain rows.
+#[inline(always)]
+pub fn squared_distance<V: Lanes>(z: V, a: &[V::T], b: &[V::T]) -> V::T {
+    let (a, b, mut sum) = (a.chunks_exact(V::T::LANES), b.chunks_exact(V::T::LANES), z);
+    let rest: f64 = a.remainder().iter().zip(b.remainder()).map(|(&a, &b)| (a - b).wide().powi(2)).sum();
+    for (a, b) in a.zip(b) {
+        let step = z.read(a) - z.read(b);
+        sum = step.fma(step, sum);
+    }
+    V::T::of(sum.sum() + rest)
+}
+
+/// The greatest number; unspecified with NaN.
+pub fn greatest<T: Real>(a: &[Block<T>]) -> T {
+    simd!(T, |z| {
+        // Two maxima at a time hide the latency of each.
+        let (mut even, mut odd) = (z.splat(f64::NEG_INFINITY), z.splat(f64::NEG_INFINITY));
+        for pair in a.chunks(2) {
+            (even, odd) = (even.max(z.load(&pair[0])), odd.max(z.load(&pair[pair.len() - 1])));
+        }
+        even.max(odd).largest()
+    })
+}
+
 /// The first position of the greatest number.
 pub fn argmax<T: Real>(a: &[Block<T>]) -> usize {
+    let top = greatest(a);
     simd!(T, |z| {
-        let mut top = z.splat(f64::NEG_INFINITY);
-        for block in a {
-            top = top.max(z.load(block));
-        }
-        let top = z.fill(top.largest());
+        let top = z.fill(top);
         for (i, block) in a.iter().enumerate() {
             if let Some(lane) = first(z, top.le(z.load(block))) {
                 return i * T::LANES + lane;

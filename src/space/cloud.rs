@@ -44,6 +44,12 @@ impl<T: Real> Cloud<T> {
         });
     }
 
+    /// Changes the number of points, leaving their coordinates arbitrary.
+    pub fn resize(&mut self, count: usize) {
+        self.count = count;
+        self.blocks.resize(self.groups() * self.width, Block::ZERO);
+    }
+
     /// Writes the points as rows.
     pub fn write_rows(&self, rows: &mut [T]) {
         for (group, rows) in self.blocks.chunks(self.width).zip(rows.chunks_mut(self.width * T::LANES)) {

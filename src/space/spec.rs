@@ -96,6 +96,11 @@ impl Space {
         })
     }
 
+    /// Whether distances are Euclidean in the coordinates that kernels work in, up to each factor's scale.
+    pub(crate) fn is_flat(&self) -> bool {
+        self.factors.iter().all(|factor| factor.manifold.is_flat())
+    }
+
     /// The space of embedded points.
     pub(crate) fn embedding(&self) -> Self {
         Self { factors: self.factors.iter().map(Factor::embedding).collect() }

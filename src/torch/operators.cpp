@@ -55,6 +55,7 @@ const char* pattn_dispatch(const char* name, const Value* values, size_t count, 
       if (value.tensor) stack.emplace_back(*value.tensor);
       else if (value.word) stack.emplace_back(std::string(value.word));
       else if (!value.number) stack.emplace_back();
+      else if (type->kind() == c10::TypeKind::BoolType) stack.emplace_back(*value.number != 0);
       else if (c10::IntType::get()->isSubtypeOf(*type)) stack.emplace_back(static_cast<int64_t>(*value.number));
       else stack.emplace_back(*value.number);
     }
@@ -136,6 +137,8 @@ struct Composite : c10::OperatorKernel {
       const c10::IValue& value = torch::jit::peek(*stack, i, parameters.size());
       if (value.isTensor() && value.toTensor().defined()) {
         inputs.push_back(value.toTensor());
+        TORCH_CHECK(inputs.back().device() == inputs[0].device(), name, ": `", parameters[i].name(),
+                    "` expected device ", inputs[0].device(), ", got ", inputs.back().device());
         call.present |= int64_t{1} << slot++;
         if (inputs.back().requires_grad() && c10::GradMode::is_enabled()) call.flags |= kKeep;
       } else if (c10::TensorType::get()->isSubtypeOf(*parameters[i].type())) slot++;
@@ -190,7 +193,7 @@ Plan Call::plan(at::TensorList inputs) const {
       sizes[i].push_back(known ? *known : ~static_cast<int64_t>(plan.symbols.size()));
       if (!known) plan.symbols.push_back(size);
     }
-    shapes.push_back({{sizes[i].data(), sizes[i].size()}, static_cast<int32_t>(inputs[i].scalar_type()), 0});
+    shapes.push_back({{sizes[i].data(), sizes[i].size()}, static_cast<int32_t>(inputs[i].scalar_type())});
   }
   call_rust(*this, [&](auto raw, auto error) { pattn_plan(raw, {shapes.data(), shapes.size()}, &plan, error); });
   return plan;

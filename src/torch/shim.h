@@ -17,7 +17,6 @@ struct Slice {
 struct Shape {
   Slice<int64_t> sizes;
   int32_t dtype;
-  int32_t device;
 };
 
 struct RawCall {

@@ -1,0 +1,25 @@
+"""Loads the Rust library, and passes requests to the values that it holds."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+torch.ops.load_library(Path(__file__).with_name("libpattn.so"))  # type: ignore[no-untyped-call]
+
+
+class Object:
+    """A handle to one Rust value, such as a model or a set. Calls release the interpreter lock."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._handle = torch.classes.pattn.Object()
+
+    def call(self, method: str, tensors: Sequence[Tensor] = (), **arguments: Any) -> tuple[Any, list[Tensor]]:
+        """Returns the reply to `method`: a JSON value and tensors."""
+        request = json.dumps({"kind": self._kind, "method": method, **arguments}, allow_nan=False)
+        reply, results = self._handle.call(request, list(tensors))
+        return json.loads(reply), results

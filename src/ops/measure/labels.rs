@@ -1,0 +1,36 @@
+//! Labels on the particles near a target.
+
+use super::row::Row;
+use crate::kernel::elementary::exp;
+use crate::kernel::simd::{Block, Lanes, Real, simd};
+use crate::kernel::sums::total;
+
+/// `1 / 2 bandwidth²`, unless the bandwidth is so small that only the nearest particle has a label.
+pub fn sharpness(bandwidth: f64) -> Option<f64> {
+    Some(0.5 / (bandwidth * bandwidth)).filter(|&sharpness| sharpness < f64::from(f32::MAX))
+}
+
+/// Writes labels in proportion to `exp(−d² / 2 bandwidth²)` on the particles that are not masked.
+/// Returns the factor that makes them sum to 1.
+pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> f64 {
+    row.squared_from(row.target, out);
+    simd!(T, |z| {
+        let far = z.splat(f64::INFINITY);
+        let mut least = far;
+        for (score, out) in row.scores.iter().zip(out.iter_mut()) {
+            let squared = z.load(out).or_else((-far).lt(z.load(score)), far);
+            least = least.min(squared);
+            squared.store(out);
+        }
+        let (least, sharpness) = (z.fill(least.smallest()), sharpness(bandwidth));
+        1.0 / total!(z, i in out.len() => {
+            let squared = z.load(&out[i]);
+            let label = match sharpness {
+                Some(sharpness) => exp((least - squared) * sharpness).only(squared.lt(far)),
+                None => z.splat(1.0).only(squared.le(least)),
+            };
+            label.store(&mut out[i]);
+            label
+        })
+    })
+}

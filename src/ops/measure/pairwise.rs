@@ -1,0 +1,102 @@
+//! The distances between all pairs of shared particles, a panel of them at a time.
+
+use std::ops::Range;
+
+use ndarray::{Array1, ArrayView2, ArrayViewMut2, Axis};
+
+use super::walk::Walk;
+use crate::kernel::gemm::{multiply, padded, padded_mut};
+use crate::kernel::runtime::{chunks, parallel_rows};
+use crate::kernel::simd::{Block, Lanes, Real, simd};
+use crate::space::cloud::Cloud;
+use crate::space::metric::{Metric, Reader, Strided};
+
+/// Numbers in a panel, unless 32 rows need more.
+const PANEL: usize = 1 << 20;
+
+/// With fewer rows than this, working row by row is as fast.
+pub const ENOUGH_ROWS: usize = 4;
+
+pub struct Pairwise<'a, T> {
+    walk: &'a Walk<'a, T>,
+    panel: Vec<Block<T>>,
+    /// The particles whose distances from all others the panel holds.
+    held: Range<usize>,
+}
+
+/// Writes the distances of the points of `cloud` from its point `index`, which it leaves in `x`.
+pub fn distances_from<T: Real>(
+    metric: &Metric<T>,
+    cloud: &Cloud<T>,
+    index: usize,
+    x: &mut [Block<T>],
+    out: &mut [Block<T>],
+) {
+    cloud.broadcast(index, 0..cloud.width, x);
+    metric.squared([Strided(x, 0), cloud.all()], out);
+    simd!(T, |z| for out in out {
+        z.load(out).sqrt().store(out);
+    });
+}
+
+impl<'a, T: Real> Pairwise<'a, T> {
+    pub fn new(walk: &'a Walk<'a, T>) -> Self {
+        Self { walk, panel: Vec::new(), held: 0..0 }
+    }
+
+    fn panels(&self) -> impl Iterator<Item = Range<usize>> + use<T> {
+        chunks(self.walk.particles.count, (PANEL / self.walk.particles.count).max(32))
+    }
+
+    fn fill(&mut self, own: Range<usize>) {
+        let (walk, cloud) = (self.walk, &self.walk.particles);
+        if self.held != own {
+            self.panel.resize(own.len() * cloud.groups(), Block::ZERO);
+            parallel_rows(&mut self.panel, cloud.groups(), cloud.count * cloud.width, |share, panel| {
+                let (reader, mut x) = (Reader::new(&walk.measure.space, walk.view), walk.point());
+                for (i, out) in share.zip(panel.chunks_mut(cloud.groups())) {
+                    distances_from(reader.metric(), cloud, own.start + i, &mut x, out);
+                }
+            });
+            self.held = own;
+        }
+    }
+
+    /// Writes each particle's expected distance from the measure of each row of `mass`.
+    pub fn potentials(&mut self, mass: ArrayView2<T>, mut out: ArrayViewMut2<T>) {
+        for own in self.panels() {
+            self.fill(own.clone());
+            let distances = padded(&self.panel, mass.ncols());
+            multiply(mass.slice_axis(Axis(1), own.clone().into()), distances, out.view_mut(), own.start > 0);
+        }
+    }
+
+    /// Adds to `out` the gradient for the particles of `Σ factor · E d(Y, Y′) / 2` over the rows of `mass`.
+    pub fn pull(&mut self, mass: ArrayView2<T>, factors: Array1<T>, out: &mut Cloud<T>) {
+        let (walk, cloud) = (self.walk, &self.walk.particles);
+        let mut joint = Vec::new();
+        for own in self.panels() {
+            self.fill(own.clone());
+            joint.resize(self.panel.len(), Block::ZERO);
+            let scaled = &mass.slice_axis(Axis(1), own.clone().into()) * &factors.view().insert_axis(Axis(1));
+            multiply(scaled.t(), mass, padded_mut(&mut joint, cloud.count), false);
+            let pulls = parallel_rows(&mut joint, cloud.groups(), cloud.count * cloud.width, |share, joint| {
+                let (reader, mut x, mut partial) =
+                    (Reader::new(&walk.measure.space, walk.view), walk.point(), walk.point());
+                let mut pulls = vec![0.0; share.len() * cloud.width];
+                for ((i, joint), pull) in share.zip(joint.chunks_mut(cloud.groups())).zip(pulls.chunks_mut(cloud.width))
+                {
+                    simd!(T, |z| for (joint, distance) in joint.iter_mut().zip(&self.panel[i * cloud.groups()..]) {
+                        (z.load(joint) * z.load(distance).inverse_or_zero()).store(joint);
+                    });
+                    cloud.broadcast(own.start + i, 0..cloud.width, &mut x);
+                    reader.metric().pull_point(&x, cloud, joint, &mut partial, pull);
+                }
+                pulls
+            });
+            for (i, pull) in pulls.into_iter().flatten().enumerate() {
+                *out.get_mut(own.start + i / cloud.width, i % cloud.width) += T::of(pull);
+            }
+        }
+    }
+}

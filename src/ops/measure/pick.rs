@@ -1,0 +1,88 @@
+//! Read-outs that return some of the particles, exactly as they were given.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use super::Measure;
+use super::reference::{Formula, gather, scatter};
+use super::walk::Walk;
+use crate::kernel::memory::with_real;
+use crate::kernel::simd::Real;
+use crate::ops::call::Call;
+use crate::ops::operator::{Backward, Operator, Plan, Results};
+use crate::space::metric::View;
+
+/// An operator that chooses particles. Its gradient goes to those, and none to the logits.
+pub trait Pick: Sync {
+    /// [`Operator::schema`].
+    const SCHEMA: &str;
+    /// [`Operator::is_random`].
+    const RANDOM: bool = false;
+
+    /// [`Operator::plan`]. The provided method is for one particle per row.
+    fn plan(_call: &Call, measure: &Measure) -> Result<Plan> {
+        Ok(measure.plan(&measure.space.point_shape()))
+    }
+
+    /// The indices `[R, K]` of the chosen particles, and any second result.
+    fn reference(call: &Call, formula: &Formula) -> Results;
+
+    /// The same on the CPU, with −1 for a row with no mass.
+    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results>;
+}
+
+/// The [`Operator`] of a [`Pick`].
+pub struct Picking<P>(pub P);
+
+/// `[1 or R, M, W]`.
+fn given(call: &Call, measure: &Measure) -> Tensor {
+    let sets = if measure.shared { 1 } else { measure.rows() };
+    call.real("particles").reshape([sets, measure.count(), measure.space.width()].map(|size| size as i64))
+}
+
+impl<P: Pick> Picking<P> {
+    fn choose(call: &Call, measure: &Measure) -> Result<Results> {
+        with_real!(call.kind(), |T| P::cpu(call, &Walk::<T>::new(call, measure, View::Intrinsic)?))
+    }
+}
+
+impl<P: Pick> Operator for Picking<P> {
+    fn schema(&self) -> &'static str {
+        P::SCHEMA
+    }
+
+    fn is_random(&self) -> bool {
+        P::RANDOM
+    }
+
+    fn plan(&self, call: &Call) -> Result<Plan> {
+        P::plan(call, &Measure::new(call)?)
+    }
+
+    fn reference(&self, call: &Call) -> Result<Results> {
+        let formula = Formula::new(call)?;
+        let (indices, second) = P::reference(call, &formula);
+        let points = gather(&given(call, &Measure::new(call)?), &indices);
+        Ok((formula.finish(points), second.map(|second| formula.finish(second))))
+    }
+
+    fn forward(&self, call: &Call) -> Result<Results> {
+        let measure = Measure::new(call)?;
+        let (indices, second) = Self::choose(call, &measure)?;
+        let points = gather(&given(call, &measure), &indices.clamp_min(0));
+        Ok((points.masked_fill(&indices.lt(0).unsqueeze(-1), f64::NAN), second))
+    }
+
+    fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
+        if back.wants("particles") {
+            let measure = Measure::new(call)?;
+            let (indices, given) = (Self::choose(call, &measure)?.0, given(call, &measure));
+            let upstream = back
+                .upstream
+                .reshape([-1, measure.space.width() as i64])
+                .masked_fill(&indices.lt(0).view([-1, 1]), 0.0);
+            back.set("particles", scatter(&given, &indices.clamp_min(0), &upstream));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! A batch of measures in libtorch operations.
+
+use anyhow::Result;
+use tch::Tensor;
+
+use super::{Measure, Score};
+use crate::ops::call::Call;
+use crate::space::formula::{root, total, where_positive};
+use crate::space::{ROUNDING, Space};
+
+/// `R` measures of `M` particles with `W` coordinates. Invalid input is replaced, so it spoils only its own row.
+pub struct Formula {
+    pub space: Space,
+    /// `[R, M]`.
+    pub mass: Tensor,
+    pub log_mass: Tensor,
+    /// `[1 or R, M, W]`, in working coordinates.
+    pub particles: Tensor,
+    /// `[R, 1, W]`, in working coordinates.
+    pub target: Tensor,
+    /// `[R]`: which rows had no mass, or invalid input.
+    pub spoiled: Tensor,
+}
+
+fn logits(call: &Call, measure: &Measure) -> Tensor {
+    let rows = measure.rows() as i64;
+    let Some(score) = measure.score else { return call.real("logits").reshape([rows, measure.atoms[0]]) };
+    let keys = call.real("keys");
+    let query = call.real("query").reshape([rows, keys.size()[1]]);
+    let scores = match score {
+        Score::Dot => query.matmul(&keys.tr()),
+        Score::Distance => -Tensor::cdist(&query, &keys, 2.0, 2), // mode 2 works from differences
+    };
+    if call.has("bias") { scores + call.real("bias") } else { scores }
+}
+
+impl Formula {
+    pub fn new(call: &Call) -> Result<Self> {
+        let measure = Measure::new(call)?;
+        let (rows, count, width) = (measure.rows() as i64, measure.count() as i64, measure.space.width() as i64);
+        let logits = logits(call, &measure);
+        let mut spoiled = logits.detach().amax(-1, false).isfinite().logical_not();
+        let logits = logits.masked_fill(&spoiled.unsqueeze(-1), 0.0);
+        let (mut mass, mut log_mass) = (logits.softmax(-1, None), logits.log_softmax(-1, None));
+        if call.has("weights") {
+            let weights = call.real("weights");
+            let valid = (total(&weights) - 1.0).abs().le(ROUNDING).all().logical_and(&weights.ge(0.0).all());
+            let weights = weights.masked_fill(&valid.logical_not(), 1.0);
+            let weights = &weights / total(&weights).unsqueeze(-1);
+            spoiled = spoiled.logical_or(&valid.logical_not());
+            mass = (mass.unsqueeze(-1) * &weights).flatten(1, 2);
+            log_mass = (log_mass.unsqueeze(-1) + where_positive(&weights, -f64::INFINITY, Tensor::log)).flatten(1, 2);
+        }
+        let mut read = |name: &str, sizes: [i64; 3]| {
+            if !call.has(name) {
+                return Tensor::new();
+            }
+            let (points, bad) = measure.space.read(&call.real(name).reshape(sizes));
+            spoiled = spoiled.logical_or(&bad.any_dim(-1, false));
+            points
+        };
+        let particles = read("particles", [if measure.shared { 1 } else { rows }, count, width]);
+        let target = read("target", [rows, 1, width]);
+        Ok(Self { space: measure.space, mass, log_mass, particles, target, spoiled })
+    }
+
+    /// `[R, M]`: which particles are masked.
+    pub fn masked(&self) -> Tensor {
+        self.log_mass.isneginf()
+    }
+
+    /// `[R, M]`: the squared distances from the target.
+    pub fn squared(&self) -> Tensor {
+        self.space.squared(&self.target, &self.particles)
+    }
+
+    /// `[R, M]`: labels in proportion to `exp(−d² / 2 bandwidth²)` on the particles that are not masked.
+    pub fn labels(&self, bandwidth: f64) -> Tensor {
+        let (squared, masked) = (self.squared(), self.masked());
+        let excess = &squared - squared.detach().masked_fill(&masked, f64::INFINITY).amin(-1, true);
+        let scores = match super::labels::sharpness(bandwidth) {
+            Some(sharpness) => excess * -sharpness,
+            None => excess.zeros_like().masked_fill(&excess.gt(0.0), -f64::INFINITY),
+        };
+        scores.masked_fill(&masked, -f64::INFINITY).softmax(-1, None)
+    }
+
+    /// `out [R, ...]` with NaN in the spoiled rows.
+    pub fn finish(&self, out: Tensor) -> Tensor {
+        let sizes: Vec<i64> = out.size().iter().enumerate().map(|(i, &size)| if i == 0 { size } else { 1 }).collect();
+        out.masked_fill(&self.spoiled.view(&sizes[..]), f64::NAN)
+    }
+}
+
+/// Where `indices [R, K]` are among all of `points [1 or R, M, W]`.
+fn positions(points: &Tensor, indices: &Tensor) -> Tensor {
+    match points.size()[..] {
+        [sets, count, _] if sets != 1 => {
+            indices + Tensor::arange(sets, (indices.kind(), indices.device())).unsqueeze(-1) * count
+        }
+        _ => indices.shallow_clone(),
+    }
+    .flatten(0, 1)
+}
+
+/// `[R, K, W]`: the `points [1 or R, M, W]` at `indices [R, K]`.
+pub fn gather(points: &Tensor, indices: &Tensor) -> Tensor {
+    points.flatten(0, 1).index_select(0, &positions(points, indices)).unflatten(0, indices.size())
+}
+
+/// The gradient for the `points` of [`gather`], from the `slope` for its result.
+pub fn scatter(points: &Tensor, indices: &Tensor, slope: &Tensor) -> Tensor {
+    let slope = slope.reshape([-1, points.size()[2]]);
+    points.flatten(0, 1).zeros_like().index_add_(0, &positions(points, indices), &slope)
+}
+
+/// `[R, M]`: the expected distance of each of `points [1 or R, M, W]` from the others.
+pub fn potentials(space: &Space, points: &Tensor, mass: &Tensor) -> Tensor {
+    let distances = root(&space.squared(&points.unsqueeze(2), &points.unsqueeze(1)));
+    match points.size()[0] {
+        1 => mass.matmul(&distances.squeeze_dim(0)),
+        _ => mass.unsqueeze(1).matmul(&distances).squeeze_dim(1),
+    }
+}
+
+/// `[R, K]`: the particles at which the running sum of `mass [R, M]` passes each of `noise [R, K]`.
+pub fn draw(mass: &Tensor, noise: &Tensor) -> Tensor {
+    let running = mass.detach().cumsum(-1, tch::Kind::Double);
+    let levels = (noise * running.narrow(-1, -1, 1)).contiguous();
+    levels.searchsorted(&running, false, true, "right", None::<Tensor>).clamp_max(mass.size()[1] - 1)
+}

@@ -1,0 +1,47 @@
+//! Draws from a measure.
+
+use tch::Tensor;
+
+use super::measure::draw::Ladder;
+use super::measure::pick::Pick;
+use super::measure::prelude::*;
+use super::measure::reference::Formula;
+use super::measure::reference::draw;
+use super::operator::Plan;
+use super::registry::NOISE;
+use super::registry::function;
+
+function! {
+    /// `count` independent draws, from PyTorch's random generator. Returns `[..., count, *point]`.
+    sample / fused_sample(logits, particles: &Tensor, count: i64, weights: Option<&Tensor>, space: &str) -> Tensor
+}
+
+pub struct Sample;
+
+impl Pick for Sample {
+    const SCHEMA: &str = "sample(Tensor logits, Tensor particles, int count, Tensor? weights=None, \
+        str space='euclidean') -> Tensor";
+    const RANDOM: bool = true;
+
+    fn plan(call: &Call, measure: &Measure) -> Result<Plan> {
+        let count = [call.count("count", 1 << 40)?];
+        let plan = measure.plan(&[&count[..], &measure.space.point_shape()].concat());
+        Ok(Plan { noise: Some(measure.per_row(&count)), ..plan })
+    }
+
+    fn reference(call: &Call, formula: &Formula) -> Results {
+        (draw(&formula.mass, &call.tensor(NOISE).reshape([-1, call.number("count") as i64])), None)
+    }
+
+    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results> {
+        let (count, noise) = (call.number("count") as usize, &call.dense::<f64>(NOISE)[..]);
+        walk.forward([count, 0], -1, None, || {
+            let mut ladder = Ladder::default();
+            move |row: &Row<T>, out: &mut [i64], _: &mut [T]| {
+                let levels = noise[row.index * count..][..count].iter().copied();
+                out.iter_mut().zip(ladder.draw(row.mass, levels)).for_each(|(out, index)| *out = index as i64);
+                Ok(())
+            }
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! The likeliest few particles.
+
+use tch::Tensor;
+
+use super::measure::pick::Pick;
+use super::measure::prelude::*;
+use super::measure::reference::Formula;
+use super::operator::Plan;
+use super::registry::function;
+use crate::kernel::least::Least;
+
+function! {
+    /// The `k` particles with the most mass, likeliest first, and their masses.
+    ///
+    /// Returns `[..., k, *point]` and `[..., k]`. The masses carry no gradient.
+    topk / fused_topk(logits, particles: &Tensor, k: i64, weights: Option<&Tensor>, space: &str) -> (Tensor, Tensor)
+}
+
+pub struct TopK;
+
+impl Pick for TopK {
+    const SCHEMA: &str = "topk(Tensor logits, Tensor particles, int k, Tensor? weights=None, \
+        str space='euclidean') -> (Tensor, Tensor)";
+
+    fn plan(call: &Call, measure: &Measure) -> Result<Plan> {
+        let known = measure.atoms.iter().all(|&size| size > 0);
+        let k = [call.count("k", if known { measure.count() as i64 } else { -1 })?];
+        Ok(measure.plan(&[&k[..], &measure.space.point_shape()].concat()).saving(measure.per_row(&k), call.kind()))
+    }
+
+    fn reference(call: &Call, formula: &Formula) -> Results {
+        let indices = formula.log_mass.argsort_stable(true, -1, true).narrow(-1, 0, call.number("k") as i64);
+        let mass = formula.mass.gather(-1, &indices, false);
+        (indices, Some(mass))
+    }
+
+    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results> {
+        let k = call.number("k") as usize;
+        walk.forward([k, k], -1, None, || {
+            let mut least = Least::new(k);
+            move |row: &Row<T>, out: &mut [i64], mass: &mut [T]| {
+                least.offer_all(row.scores, -1.0);
+                least.finish(out);
+                mass.iter_mut().zip(out).for_each(|(mass, index)| *mass = flat(row.mass)[*index as usize]);
+                Ok(())
+            }
+        })
+    }
+}

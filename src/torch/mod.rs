@@ -1,0 +1,5 @@
+//! Registration with PyTorch's dispatcher. The C++ files here call the Rust ones.
+
+mod ffi;
+mod objects;
+mod operators;
