@@ -15,9 +15,11 @@
 //! ```
 
 mod kernel;
+pub mod model;
 mod ops;
 pub mod set;
 mod space;
+pub mod table;
 mod torch;
 
 pub use ops::*;

@@ -1,0 +1,97 @@
+//! `pattn eval`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use pattn::model::{Data, Model};
+use pattn::{Factor, Space};
+use serde::Serialize;
+use tch::Tensor;
+
+use super::saved::Saved;
+use super::{probability, rounded};
+
+/// Score a model on rows whose targets are known
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  pattn eval wind.safetensors test.csv --json")]
+pub struct Args {
+    #[command(flatten)]
+    saved: Saved,
+    /// Rows with features and targets; - is standard input
+    #[arg(value_name = "TEST.csv")]
+    test: PathBuf,
+    /// The probability with which regions should hold the truth
+    #[arg(long, value_name = "P", value_parser = probability, default_value_t = 0.9)]
+    coverage: f64,
+    /// Write one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+/// The mean distance within one factor of a product, whose own distance has no unit.
+#[derive(Serialize)]
+pub struct FactorScore {
+    pub columns: Vec<String>,
+    pub mean_distance: f64,
+    pub unit: &'static str,
+}
+
+pub fn run(args: Args) -> Result<()> {
+    let (model, data) = args.saved.load_with(&args.test)?;
+    let (scores, factors) = (model.evaluate(&data, args.coverage)?, factor_scores(&model, &data)?);
+    let (unit, mut out) = (model.target().distance_unit(), io::stdout().lock());
+    if args.json {
+        let mut object = serde_json::to_value(&scores)?;
+        object["unit"] = unit.into();
+        if !factors.is_empty() {
+            object["factors"] = serde_json::to_value(factors)?;
+        }
+        return Ok(writeln!(out, "{object}")?);
+    }
+    let with_unit = |number, unit| format!("{} {unit}", rounded(number));
+    let constant = |score: String| format!("a constant forecast has {score}");
+    let mut lines = vec![
+        ("rows", scores.rows.to_string(), String::new()),
+        (
+            "mean_distance",
+            with_unit(scores.mean_distance, unit),
+            constant(with_unit(scores.baseline_mean_distance, unit)),
+        ),
+    ];
+    lines.extend(
+        factors.iter().map(|f| ("", with_unit(f.mean_distance, f.unit), format!("in {}", f.columns.join(", ")))),
+    );
+    lines.extend([
+        ("energy_score", rounded(scores.energy_score), constant(rounded(scores.baseline_energy_score))),
+        ("max_violation", rounded(scores.max_violation), "the furthest that a prediction is from the set".into()),
+        ("coverage", rounded(scores.coverage), format!("{} was asked for", args.coverage)),
+        ("region_size", with_unit(scores.region_size, unit), "the radius of one ball as large as a region".into()),
+        ("patches", rounded(scores.patches), "in a region, on average".into()),
+    ]);
+    for (name, value, remark) in lines {
+        writeln!(out, "{}", format!("{name:<14} {value:<12} {remark}").trim_end())?;
+    }
+    Ok(())
+}
+
+/// One score for each factor of a product, and none for any other space.
+pub fn factor_scores(model: &Model, data: &Data) -> Result<Vec<FactorScore>> {
+    let target = model.target();
+    if model.space().only().is_some() {
+        return Ok(vec![]);
+    }
+    let predictions = model.forecasts(&data.features)?.map(|forecast| forecast?.point(None));
+    let predictions = Tensor::cat(&predictions.collect::<Result<Vec<_>>>()?, 0);
+    let scores = target.parts().map(|part| {
+        let space = Space::from(Factor { scale: None, ..*part.factor });
+        let shape = [vec![-1], space.point_shape()].concat();
+        let own =
+            |x: &Tensor| x.narrow(1, part.coordinates.start as i64, part.coordinates.len() as i64).reshape(&shape);
+        let distance = pattn::distance(&own(&predictions), &own(&data.points), &space.to_string())?.mean(None);
+        let (scale, unit) = target.unit_of(&part);
+        let columns = target.columns()[part.columns].to_vec();
+        Ok(FactorScore { columns, mean_distance: scale * distance.double_value(&[]), unit })
+    });
+    scores.collect()
+}

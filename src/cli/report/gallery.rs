@@ -1,0 +1,79 @@
+//! Chooses the rows whose forecasts are drawn.
+
+use anyhow::Result;
+use pattn::model::{BATCH, Categories, Column, Data, Model, Values};
+use tch::Tensor;
+
+use super::forecast::Measure;
+use super::view::View;
+
+/// The share of rows that are predicted better than each one shown.
+const RANKS: [f64; 6] = [0.05, 0.25, 0.5, 0.7, 0.85, 0.97];
+
+/// Forecasts from good to poor, among rows spread evenly through a file.
+pub struct Gallery {
+    /// The distances of those rows' predictions from the truth, sorted, in the user's unit.
+    pub errors: Vec<f64>,
+    /// The same for a constant forecast.
+    pub constant_errors: Vec<f64>,
+    /// What each factor's pictures show, in words.
+    pub views: Vec<String>,
+    pub exhibits: Vec<Exhibit>,
+}
+
+/// One row's forecast.
+pub struct Exhibit {
+    /// Among the rows that have a target, from 0.
+    pub row: usize,
+    pub error: f64,
+    pub covered: bool,
+    /// An SVG for each factor.
+    pub pictures: Vec<String>,
+}
+
+impl Gallery {
+    pub fn new(model: &Model, data: &Data, coverage: f64) -> Result<Self> {
+        let (target, all) = (model.target(), data.points.size()[0] as usize);
+        let rows: Vec<_> = (0..all.min(BATCH)).map(|index| index * all / all.min(BATCH)).collect();
+        let forecast = model.forecast(&data.features.iter().map(|column| pick(column, &rows)).collect::<Vec<_>>())?;
+        let truths =
+            data.points.index_select(0, &Tensor::from_slice(&rows.iter().map(|&row| row as i64).collect::<Vec<_>>()));
+        let ranked = |points: &Tensor| -> Result<(Vec<f64>, Vec<i64>)> {
+            let distances = pattn::distance(points, &truths, &model.space().to_string())? * target.distance_scale();
+            let (sorted, order) = distances.sort_stable(true, 0, false);
+            Ok((sorted.try_into()?, order.try_into()?))
+        };
+        let (predictions, covered) = (forecast.point(None)?, forecast.region(coverage)?.contains(&truths)?);
+        let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&model.baseline()?.point(None)?)?);
+
+        let (particles, masses) = (forecast.particles(), forecast.masses());
+        let views =
+            target.parts().map(|part| View::new(target, part, &particles, &truths)).collect::<Result<Vec<_>>>()?;
+        let mut ranks = RANKS.map(|rank| (rank * rows.len() as f64) as usize).to_vec();
+        ranks.dedup();
+        let exhibit = |rank: usize| {
+            let index = order[rank];
+            let [prediction, truth] = [&predictions, &truths].map(|points| points.narrow(0, index, 1));
+            let measure = Measure { masses: masses.get(index).try_into()?, prediction, truth };
+            let pictures = views.iter().map(|view| view.draw(&measure)).collect::<Result<_>>()?;
+            Ok(Exhibit {
+                row: rows[index as usize],
+                error: errors[rank],
+                covered: covered.int64_value(&[index]) == 1,
+                pictures,
+            })
+        };
+        let exhibits = ranks.into_iter().map(exhibit).collect::<Result<_>>()?;
+        Ok(Self { errors, constant_errors, views: views.into_iter().map(|view| view.words).collect(), exhibits })
+    }
+}
+
+fn pick(column: &Column, rows: &[usize]) -> Column {
+    let values = match &column.values {
+        Values::Numbers(numbers) => Values::Numbers(rows.iter().map(|&row| numbers[row]).collect()),
+        Values::Categories(Categories { labels, codes }) => {
+            Values::Categories(rows.iter().map(|&row| codes[row].map(|code| &labels[code as usize])).collect())
+        }
+    };
+    Column { name: column.name.clone(), values }
+}
