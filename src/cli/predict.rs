@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<()> {
 
     let (mut random, mut out) = (StdRng::seed_from_u64(args.seed), None);
     loop {
-        let mut table = reader.read(&places, (MOST_NUMBERS / (header.len() + places.len())).clamp(1, BATCH))?;
+        let mut table = reader.read_batch(&places, (MOST_NUMBERS / (header.len() + places.len())).clamp(1, BATCH))?;
         if table.rows() == 0 {
             break;
         }

@@ -53,7 +53,7 @@ impl Layout {
         let (header, rows) = (cut.records.get(titles), cut.records.get(titles + 1..).unwrap_or_default());
         let column = |place: usize| rows.iter().filter_map(move |row| row.get(place)).map(trimmed);
         let common = Decimal::shown_by(rows.iter().flatten().map(trimmed));
-        let places = 0..header.map_or(0, |header| header.len());
+        let places = 0..header.map_or(0, |header| header.len().min(MOST_COLUMNS));
         let decimals = places.map(|place| Decimal::shown_by(column(place)).or(common)).collect();
         let headless = evidence.expected_names == 0 && header.is_some_and(is_data);
         Self { separator: cut.separator, titles, headless, decimals }
@@ -62,8 +62,7 @@ impl Layout {
 
 impl Cut {
     fn new(start: &[u8], separator: u8) -> Self {
-        let records = parser(separator, start).into_byte_records().map_while(Result::ok);
-        let records = records.take_while(|record| record.len() <= MOST_COLUMNS + 1).take(SURVEYED);
+        let records = parser(separator, start).into_byte_records().map_while(Result::ok).take(SURVEYED);
         Self { separator, records: records.map(csv::StringRecord::from_byte_record_lossy).collect() }
     }
 

@@ -44,10 +44,12 @@ impl Names {
             let [a, b] = [known, &wanted].map(|name| name.chars().take(64).collect::<String>());
             strsim::normalized_damerau_levenshtein(&a, &b) + if start { 0.3 } else { 0.0 }
         };
-        let scored = self.places.iter().map(|(known, &place)| (likeness(known), place));
-        let best = scored.max_by(|a, b| a.0.total_cmp(&b.0).then(b.1.cmp(&a.1))).filter(|best| best.0 >= 0.5);
+        let mut scored: Vec<_> = self.places.iter().map(|(known, &place)| (likeness(known), place)).collect();
+        scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
+        let likely = scored.iter().take(3).filter(|(score, _)| *score >= 0.5_f64.max(scored[0].0 - 0.1));
+        let likely: Vec<_> = likely.map(|&(_, place)| quoted(&self.written[place])).collect();
         let suggestion =
-            best.map_or(".".into(), |(_, place)| format!("; did you mean {}?", quoted(&self.written[place])));
+            if likely.is_empty() { ".".into() } else { format!("; did you mean {}?", likely.join(" or ")) };
         match self.written.as_slice() {
             [only] if only.contains(' ') => bail!(
                 "there is no column {}, only {}; separate columns with commas, semicolons or tabs",

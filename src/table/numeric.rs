@@ -28,7 +28,7 @@ impl Reader {
     /// The columns called `names`, or every named column of numbers if `names` is empty.
     pub fn numeric(mut self, names: &[String]) -> Result<Numeric> {
         let places = if names.is_empty() { (0..self.names().len()).collect() } else { self.find(names)? };
-        let mut table = self.read(&places, usize::MAX)?;
+        let mut table = self.read_all(&places)?;
         let mut notes = Vec::new();
         if names.is_empty() {
             let (kept, others): (Vec<_>, Vec<_>) =

@@ -85,12 +85,22 @@ impl Reader {
         (self.blank_lines > 0).then(|| format!("{}: passed over {lines} between the rows", self.file()))
     }
 
-    /// The columns at `places` of the next rows, up to `most`. A file with no rows at all is an error.
-    pub fn read(&mut self, places: &[usize], most: usize) -> Result<Table> {
+    /// The columns at `places` of all the rows. A file with no rows is an error.
+    pub fn read_all(&mut self, places: &[usize]) -> Result<Table> {
+        self.read(places, usize::MAX, usize::MAX)
+    }
+
+    /// The same of the next rows: at most `most`, fewer if they are very long, and none at the end.
+    pub fn read_batch(&mut self, places: &[usize], most: usize) -> Result<Table> {
+        self.read(places, most, 4 * LONGEST_ROW)
+    }
+
+    fn read(&mut self, places: &[usize], most: usize, mut bytes: usize) -> Result<Table> {
         let mut columns = vec![(String::new(), Vec::new()); places.len()];
         let mut lines = Vec::new();
-        while lines.len() < most && self.next_row()? {
+        while lines.len() < most && bytes > 0 && self.next_row()? {
             lines.push(self.records.lines.0);
+            bytes = bytes.saturating_sub(self.records.record.as_slice().len());
             for ((text, ends), &place) in columns.iter_mut().zip(places) {
                 text.push_str(trimmed(&self.records.record[place]));
                 ends.push(text.len());

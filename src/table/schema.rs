@@ -88,7 +88,7 @@ impl Schema {
     /// The rows of `path` that have a target.
     pub fn examples(&self, path: &Path, target: &Target) -> Result<Examples> {
         let (mut reader, targets, features) = self.open(path, target.columns())?;
-        let mut table = reader.read(&[targets.as_slice(), &features].concat(), usize::MAX)?;
+        let mut table = reader.read_all(&[targets.as_slice(), &features].concat())?;
         let (targets, values, notes) = split_targets(&mut table, targets.len())?;
         let points = target.to_points(&values).map_err(|error| targets.locate(error))?;
         Ok(Examples { data: Data { features: self.features(table)?, points, groups: None }, notes })

@@ -94,6 +94,7 @@ ANGLE = "--target dir --space angles --unit deg"
 def test_fit_says_what_it_left_out(cli, winds):
     table = winds.assign(id=[f"row-{i}" for i in range(400)], day="31/01/2024", blank=np.nan)
     table.loc[[3, 7], "dir"] = np.nan
+    table.loc[20, "speed"] = -9999
     messages = cli.fit(table.to_csv(), ANGLE)
     for phrase in [
         "read 398 rows",
@@ -105,6 +106,7 @@ def test_fit_says_what_it_left_out(cli, winds):
         "`id`",
     ]:
         assert phrase in messages
+    assert "--missing -9999" in messages
     cli.write("data.csv", winds[["site", "speed", "air pressure"]])
     assert len(cli.predict("m.safetensors data.csv")) == 400
 
