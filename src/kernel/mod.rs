@@ -1,5 +1,6 @@
 //! What operators share: vector instructions, PyTorch's threads, matrix products and the dispatcher.
 
+pub mod archive;
 pub mod dispatch;
 pub mod elementary;
 pub mod gemm;

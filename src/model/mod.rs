@@ -1,11 +1,196 @@
-//! The default model: it scores particles of a set from a row's features.
+//! The default model: an ensemble of small networks that score the particles of a set from a row's features.
+//!
+//! [`Fit`] makes a [`Model`], which makes a [`Forecast`] for each batch of rows.
 
-mod api;
+mod answers;
+mod chart;
+mod clusters;
 mod data;
+mod encoder;
+mod ensemble;
+mod evaluate;
+mod file;
+mod fit;
+mod folds;
+mod forecast;
+mod learner;
+mod network;
+mod optimiser;
+mod pool;
+mod reading;
+mod readout;
+mod region;
+mod scaling;
+mod schedule;
 mod settings;
 mod target;
+mod train;
 
-pub use api::*;
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tch::{Device, Tensor};
+
+pub use crate::kernel::archive::check_writable;
+use crate::kernel::runtime::chunks;
+use crate::set::Set;
+use crate::{Manifold, Space};
+pub use answers::Answers;
+pub use clusters::PATCHES;
 pub use data::{Categories, Column, Data, Values};
+pub use encoder::{BadFeature, FeatureKind};
+pub use evaluate::Scores;
+pub use fit::{Event, Fit};
+pub use forecast::Forecast;
+pub use region::Region;
 pub use settings::{Readout, Settings, device};
 pub use target::*;
+pub use train::Checkpoint;
+
+/// A good number of rows for one [`Forecast`], which holds a mass for each row and particle.
+pub const BATCH: usize = 1024;
+
+/// All of a model but its set and its tensors.
+#[derive(Clone, Serialize, Deserialize)]
+struct About {
+    target: Target,
+    settings: Settings,
+    features: encoder::Encoder,
+    /// In the chart, answers closer than this are one.
+    resolution: f64,
+    /// In the space, no patch is narrower than this.
+    least_spread: f64,
+    curve: Vec<Checkpoint>,
+    interrupted: bool,
+    source: Value,
+}
+
+/// A fitted model.
+pub struct Model {
+    about: About,
+    set: Set,
+    members: Vec<ensemble::Member>,
+    /// `[particles, *point]` in float64, and the logarithm of their prior masses.
+    particles: Tensor,
+    prior: Tensor,
+    /// On the CPU: the particles in the chart, and the share of the training targets at each.
+    coordinates: Tensor,
+    marginal: Tensor,
+    /// The sorted conformity scores of held-out rows.
+    calibration: Vec<f64>,
+}
+
+impl Model {
+    /// The columns that a forecast needs.
+    pub fn features(&self) -> Vec<(&str, FeatureKind)> {
+        self.about.features.0.iter().map(|feature| (feature.name.as_str(), feature.kind())).collect()
+    }
+
+    /// The labels that the categorical feature `name` had in training, sorted.
+    pub fn labels(&self, name: &str) -> Option<&[String]> {
+        self.about.features.0.iter().find(|feature| feature.name == name)?.labels()
+    }
+
+    /// Each label of `columns` that training did not meet, as its column, itself and its first row.
+    pub fn unseen<'a>(&self, columns: &'a [Column]) -> Vec<(&'a str, &'a str, usize)> {
+        let mut unseen = Vec::new();
+        for column in columns {
+            let (Values::Categories(given), Some(known)) = (&column.values, self.labels(&column.name)) else {
+                continue;
+            };
+            let mut new: Vec<bool> = given.labels.iter().map(|label| known.binary_search(label).is_err()).collect();
+            for (row, code) in given.codes.iter().enumerate() {
+                if let Some(code) = code.filter(|&code| std::mem::take(&mut new[code as usize])) {
+                    unseen.push((column.name.as_str(), given.labels[code as usize].as_str(), row));
+                }
+            }
+        }
+        unseen
+    }
+
+    /// What is predicted, and how the user writes it.
+    pub fn target(&self) -> &Target {
+        &self.about.target
+    }
+
+    /// The space, with its sizes and scales.
+    pub fn space(&self) -> &Space {
+        self.about.target.space()
+    }
+
+    /// The set that predictions lie in, unless it is the whole space.
+    pub fn within(&self) -> Option<&Set> {
+        Some(&self.set).filter(|set| !set.is_whole())
+    }
+
+    /// How it was fitted.
+    pub fn settings(&self) -> &Settings {
+        &self.about.settings
+    }
+
+    /// What [`Fit::source`] held.
+    pub fn source(&self) -> &Value {
+        &self.about.source
+    }
+
+    /// The training curve.
+    pub fn curve(&self) -> &[Checkpoint] {
+        &self.about.curve
+    }
+
+    /// Whether training was stopped before its end.
+    pub fn interrupted(&self) -> bool {
+        self.about.interrupted
+    }
+
+    /// Moves the networks and the particles.
+    pub fn to_device(&mut self, device: Device) {
+        self.members = self.members.iter().map(|member| member.to_device(device)).collect();
+        (self.particles, self.prior) = (self.particles.to_device(device), self.prior.to_device(device));
+    }
+
+    /// Refuses a read-out that could leave the model's set.
+    pub fn check_readout(&self, readout: Readout) -> Result<()> {
+        readout::check(&self.set, readout)
+    }
+
+    /// One row: the forecast that ignores the features, and gives the training targets equal masses.
+    pub fn baseline(&self) -> Result<Forecast<'_>> {
+        Ok(Forecast::new(self, self.marginal.unsqueeze(0).to_device(self.prior.device())))
+    }
+
+    /// The forecast for all rows of `columns`, which are matched by name. Any other columns are ignored.
+    pub fn forecast(&self, columns: &[Column]) -> Result<Forecast<'_>> {
+        Ok(self.forecast_of(&self.about.features.encode(columns, rows_of(columns)?)?))
+    }
+
+    /// Forecasts for [`BATCH`] rows at a time.
+    pub fn forecasts(&self, columns: &[Column]) -> Result<impl Iterator<Item = Result<Forecast<'_>>>> {
+        Ok(self.batches(columns, rows_of(columns)?)?.map(Ok))
+    }
+
+    fn batches(&self, columns: &[Column], rows: usize) -> Result<impl Iterator<Item = Forecast<'_>> + use<'_>> {
+        let inputs = self.about.features.encode(columns, rows)?;
+        let batch =
+            move |own: std::ops::Range<usize>| inputs.map(|all| all.narrow(0, own.start as i64, own.len() as i64));
+        Ok(chunks(rows, BATCH).map(move |own| self.forecast_of(&batch(own))))
+    }
+
+    fn forecast_of(&self, inputs: &encoder::Inputs) -> Forecast<'_> {
+        Forecast::new(self, ensemble::masses(&self.members, &self.prior, &inputs.to_device(self.prior.device())))
+    }
+
+    /// In how many directions a point of the space can move.
+    fn dimension(&self) -> usize {
+        let dimensions = self.space().factors.iter().map(|factor| match factor.manifold {
+            Manifold::Simplex | Manifold::Sphere | Manifold::Rotation => factor.size - 1,
+            Manifold::Spd | Manifold::SpdLog => factor.size * (factor.size + 1) / 2,
+            Manifold::Euclidean | Manifold::Angles | Manifold::Hyperbolic => factor.size,
+        });
+        dimensions.sum::<usize>().max(1)
+    }
+}
+
+fn rows_of(columns: &[Column]) -> Result<usize> {
+    columns.first().map(Column::rows).context("expected at least one column, to tell the number of rows")
+}

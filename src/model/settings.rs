@@ -34,6 +34,9 @@ pub struct Settings {
     /// Features that are angles
     #[arg(long, value_name = "COL,…", value_delimiter = ',')]
     pub angles: Vec<String>,
+    /// Features to use although they look like identifiers
+    #[arg(long, value_name = "COL,…", value_delimiter = ',')]
+    pub force: Vec<String>,
     /// How a forecast becomes one point
     #[arg(long, value_enum, default_value_t)]
     pub readout: Readout,
@@ -43,17 +46,67 @@ pub struct Settings {
     /// cpu, cuda or cuda:N [default: cpu]
     #[arg(long)]
     pub device: Option<String>,
-    /// Most training steps for each network [default: chosen from the data]
+    /// Most training steps for each network [default: 5000]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub steps: Option<usize>,
+    /// Networks whose forecasts are averaged [default: 4]
+    #[arg(long, value_name = "N", help_heading = "Tuning")]
+    pub members: Option<usize>,
+    /// Units in each hidden layer [default: 96]
+    #[arg(long, value_name = "N", help_heading = "Tuning")]
+    pub width: Option<usize>,
+    /// Hidden layers [default: 3]
+    #[arg(long, value_name = "N", help_heading = "Tuning")]
+    pub depth: Option<usize>,
+    /// Most particles, beside the points of a listed set [default: 4096]
+    #[arg(long, value_name = "N", help_heading = "Tuning")]
+    pub particles: Option<usize>,
+    /// Rows in each training step [default: 256]
+    #[arg(long, value_name = "N", help_heading = "Tuning")]
+    pub batch_size: Option<usize>,
+    /// The optimiser's largest step size [default: 0.012]
+    #[arg(long, value_name = "RATE", help_heading = "Tuning")]
+    pub learning_rate: Option<f64>,
+}
+
+/// The tuning [`Settings`], checked and with the defaults filled in.
+#[derive(Clone, Copy)]
+pub(super) struct Tuning {
+    pub steps: usize,
+    pub members: usize,
+    pub width: usize,
+    pub depth: usize,
+    pub particles: usize,
+    pub batch_size: usize,
+    pub learning_rate: f64,
 }
 
 impl Settings {
     /// Refuses values that cannot work.
     pub fn check(&self) -> Result<()> {
-        ensure!(self.steps != Some(0), "`steps` expected at least 1, got 0");
         ensure!(self.angles.is_empty() || self.unit.is_some(), "`angles` needs `unit`, either deg or rad");
-        device(self.device.as_deref()).map(drop)
+        device(self.device.as_deref())?;
+        self.tuning().map(drop)
+    }
+
+    pub(super) fn tuning(&self) -> Result<Tuning> {
+        let count = |name: &str, given: Option<usize>, default: usize, least: usize, most: usize| {
+            let count = given.unwrap_or(default);
+            ensure!((least..=most).contains(&count), "`{name}` expected {least} to {most}, got {count}");
+            Ok(count)
+        };
+        let learning_rate = self.learning_rate.unwrap_or(0.012);
+        let usable = learning_rate.is_finite() && learning_rate > 0.0;
+        ensure!(usable, "`learning_rate` expected a positive number, got {learning_rate}");
+        Ok(Tuning {
+            steps: count("steps", self.steps, 5000, 1, 1_000_000_000)?,
+            members: count("members", self.members, 4, 1, 64)?,
+            width: count("width", self.width, 96, 1, 4096)?,
+            depth: count("depth", self.depth, 3, 1, 16)?,
+            particles: count("particles", self.particles, 4096, 8, 65_536)?,
+            batch_size: count("batch_size", self.batch_size, 256, 1, 65_536)?,
+            learning_rate,
+        })
     }
 }
 

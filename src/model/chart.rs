@@ -1,0 +1,87 @@
+//! Euclidean coordinates of about unit size for the points of a space.
+//!
+//! Training works in these. The energy score is the same in them up to a factor, they cost nothing to
+//! prepare in each step, and they keep their digits in float32 however far the data are from the origin.
+
+use tch::{Kind, Tensor};
+
+use crate::{Manifold, Space};
+
+pub struct Chart {
+    space: Space,
+    centre: Tensor,
+    /// The mean distance of the embedded targets from their centre.
+    pub spread: f64,
+    /// For each coordinate, the size that [`Chart::whiten`] divides by.
+    sizes: Tensor,
+}
+
+/// The embedding of `points [n, *point]`, with each factor scaled.
+fn embed(space: &Space, points: &Tensor) -> Tensor {
+    let (working, _) = space.read(&points.to_kind(Kind::Double).flatten(1, -1));
+    let parts = space.parts().map(|(factor, range)| {
+        let own = working.narrow(1, range.start as i64, range.len() as i64);
+        let mut embedded = factor.manifold.formula().embed(&own);
+        if factor.manifold == Manifold::Hyperbolic {
+            // The tangent space at the origin gives the edge of the ball the room that it has in the space.
+            let ball = factor.manifold.formula().write(&own);
+            let radius = lengths(&ball).clamp(1e-12, 1.0 - 1e-15).unsqueeze(1);
+            embedded = ball * (radius.atanh() * 2.0 / radius);
+        }
+        embedded * factor.scale()
+    });
+    Tensor::cat(&parts.collect::<Vec<_>>(), 1)
+}
+
+/// The length of each row.
+pub fn lengths(rows: &Tensor) -> Tensor {
+    rows.linalg_norm(2.0, -1, false, None)
+}
+
+impl Chart {
+    /// The chart in which `points` are centred and of unit size.
+    pub fn new(space: &Space, points: &Tensor) -> Self {
+        let embedded = embed(space, points);
+        let centre = embedded.mean_dim(0, false, None);
+        let spread = lengths(&(&embedded - &centre)).mean(None).double_value(&[]);
+        // A spread at the level of rounding means that all targets are the same.
+        let spread = if spread > 1e-13 * lengths(&centre).double_value(&[]) { spread } else { 1.0 };
+        let mut variances = ((embedded - &centre) / spread).square().mean_dim(0, false, None);
+        let mut start = 0;
+        for factor in &space.factors {
+            let mut own = variances.narrow(0, start, factor.embedded_width() as i64);
+            start += factor.embedded_width() as i64;
+            // Only plain numbers may each have a unit of their own.
+            if factor.manifold != Manifold::Euclidean {
+                own.copy_(&own.mean(None));
+            }
+        }
+        let sizes = variances.sqrt_().clamp_min(1e-3).to_kind(Kind::Float);
+        Self { space: space.clone(), centre, spread, sizes }
+    }
+
+    /// `[n, coordinates]` in float32.
+    pub fn coordinates(&self, points: &Tensor) -> Tensor {
+        let piece = |points: &Tensor| ((embed(&self.space, points) - &self.centre) / self.spread).to_kind(Kind::Float);
+        Tensor::cat(&points.split(1 << 16, 0).iter().map(piece).collect::<Vec<_>>(), 0)
+    }
+
+    /// Coordinates as a network's inputs: each of unit variance, with its tails drawn in.
+    pub fn whiten(&self, coordinates: &Tensor) -> Tensor {
+        (coordinates / &self.sizes / 3.0).asinh() * 3.0
+    }
+}
+
+/// For each factor of a product, the scale that was given, or the one that puts two of `points`, which are
+/// shuffled, a distance of 1 apart on average.
+pub fn factor_scales(space: &Space, points: &Tensor) -> anyhow::Result<Vec<f64>> {
+    let scale = |(factor, range): (&crate::Factor, std::ops::Range<usize>)| {
+        let alone = Space::from(crate::Factor { scale: None, ..*factor });
+        let own = points.narrow(1, range.start as i64, range.len() as i64);
+        let own = own.reshape([&[-1], &alone.point_shape()[..]].concat());
+        let apart = crate::distance(&own, &own.roll(1, 0), &alone.to_string())?.mean(None).double_value(&[]);
+        let chosen = if apart > 1e-300 { format!("{:.2e}", 1.0 / apart).parse()? } else { 1.0 };
+        Ok(factor.scale.unwrap_or(chosen))
+    };
+    space.parts().map(scale).collect()
+}

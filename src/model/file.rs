@@ -1,0 +1,99 @@
+//! The model file, as `docs/model-format.md` describes it.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tch::Kind;
+
+use super::ensemble::Member;
+use super::network::{LATENT, query_parameters};
+use super::{About, Model, readout};
+use crate::kernel::archive::{self, Format, Tensors};
+use crate::set::Set;
+
+const FORMAT: Format = Format { name: "model", version: 1 };
+
+#[derive(Serialize, Deserialize)]
+struct Content {
+    #[serde(flatten)]
+    about: About,
+    set: Value,
+}
+
+impl Model {
+    /// Writes the model. Whatever goes wrong, a file that was at `path` is either whole or replaced whole.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        archive::write(path, &self.to_bytes()?)
+    }
+
+    /// Reads a model onto the CPU.
+    pub fn load(path: &Path) -> Result<Self> {
+        let model = archive::read(path).and_then(|bytes| Self::from_bytes(&bytes));
+        model.with_context(|| format!("cannot load {}", path.display()))
+    }
+
+    /// The contents of the model's file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (content, tensors) = self.parts()?;
+        FORMAT.encode(&content, &tensors)
+    }
+
+    /// The header and the tensors of the model's file.
+    pub(crate) fn parts(&self) -> Result<(Value, Tensors)> {
+        let (mut tensors, (set, set_tensor)) = (Tensors::default(), self.set.store());
+        set_tensor.inspect(|tensor| tensors.put("set", tensor));
+        tensors.put("particles", &self.particles);
+        tensors.put("coordinates", &self.coordinates);
+        tensors.put("prior", &self.prior);
+        tensors.put("marginal", &self.marginal);
+        tensors.put("calibration", &tch::Tensor::from_slice(&self.calibration));
+        // The sizes are spelled out, so that the file does not depend on the defaults of the version that reads it.
+        let (mut about, tuning) = (self.about.clone(), self.settings().tuning()?);
+        let settings = &mut about.settings;
+        (settings.members, settings.width, settings.depth) =
+            (Some(tuning.members), Some(tuning.width), Some(tuning.depth));
+        let parameters = query_parameters(&about.features, &tuning);
+        for (index, member) in self.members.iter().enumerate() {
+            tensors.put(format!("member.{index}.keys"), &member.keys);
+            for (parameter, tensor) in parameters.iter().zip(&member.query) {
+                tensors.put(format!("member.{index}.{}", parameter.name), tensor);
+            }
+        }
+        Ok((serde_json::to_value(Content { about, set })?, tensors))
+    }
+
+    /// A model on the CPU, from the contents of its file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (content, tensors) = FORMAT.decode(bytes)?;
+        Self::from_parts(content, &tensors).context("the model is damaged")
+    }
+
+    fn from_parts(Content { about, set }: Content, tensors: &Tensors) -> Result<Self> {
+        let (space, tuning) = (about.target.space(), about.settings.tuning()?);
+        let particles = tensors.expect("particles", Kind::Double, &[&[-1], &space.point_shape()[..]].concat())?;
+        let (count, set) = (particles.size()[0], Set::restore(&set, tensors.get("set"))?);
+        ensure!(set.space() == space, "its set lies in `{}`, but its target in `{space}`", set.space());
+        ensure!(count > 0, "it has no particles");
+        ensure!(about.least_spread > 0.0, "`least_spread` is not positive");
+        readout::check(&set, about.settings.readout)?;
+        let parameters = query_parameters(&about.features, &tuning);
+        let member = |index: usize| {
+            let expect =
+                |name: &str, shape: &[i64]| tensors.expect(&format!("member.{index}.{name}"), Kind::Float, shape);
+            let query = parameters.iter().map(|parameter| expect(&parameter.name, &parameter.shape));
+            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &[count, 1 + LATENT])? })
+        };
+        Ok(Self {
+            members: (0..tuning.members).map(member).collect::<Result<_>>()?,
+            coordinates: tensors.expect("coordinates", Kind::Float, &[count, space.embedding().width() as i64])?,
+            prior: tensors.expect("prior", Kind::Float, &[count])?,
+            marginal: tensors.expect("marginal", Kind::Float, &[count])?,
+            calibration: tensors.expect("calibration", Kind::Double, &[-1])?.try_into()?,
+            about,
+            set,
+            particles,
+        })
+    }
+}

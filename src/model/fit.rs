@@ -1,0 +1,208 @@
+//! From data to a calibrated model.
+
+use std::ops::ControlFlow;
+
+use anyhow::{Context, Result, ensure};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::Value;
+use tch::{Device, Kind, Tensor};
+
+use super::chart::{Chart, factor_scales};
+use super::encoder::{Encoder, Inputs};
+use super::folds::Folds;
+use super::learner::{Learner, Lessons};
+use super::pool::{Pool, Slots};
+use super::{About, BATCH, Data, Forecast, Model, Settings, Target, clusters, device, ensemble, readout, train};
+use crate::kernel::runtime::with_autograd;
+use crate::set::Set;
+
+const FEWEST_ROWS: usize = 4;
+/// Scales and spreads come from at most this many rows.
+const SAMPLE: usize = 16_384;
+const CALIBRATION_ROWS: usize = 4096;
+
+/// What [`Fit::run`] reports as it goes.
+pub enum Event {
+    /// Something that the user should know, such as how a column was read.
+    Message(String),
+    /// Training has moved on.
+    Progress {
+        /// From 0 to 1. It jumps when training is going to end early.
+        done: f64,
+        /// The best energy score on held-out rows so far.
+        score: Option<f64>,
+    },
+}
+
+/// Everything about a fit but its training rows.
+///
+/// ```
+/// use pattn::model::{Column, Data, Fit, Settings, Target, Unit};
+///
+/// let hours: Vec<f64> = (0..240).map(|i| f64::from(i * 7 % 24)).collect();
+/// let bearings = (tch::Tensor::from_slice(&hours) * 15.0).unsqueeze(1);
+/// let target = Target::infer(&"angles".parse()?, Some(Unit::Deg), &["sun".into()], &bearings)?;
+/// let features = vec![Column::numbers("hour", hours)];
+/// let data = Data { features, points: target.to_points(&bearings)?, groups: None };
+/// let settings = Settings { steps: Some(200), ..Settings::default() };
+/// let model = Fit::new(target, settings).run(&data, &mut |_| std::ops::ControlFlow::Continue(()))?;
+///
+/// let point = model.forecast(&[Column::numbers("hour", vec![6.0])])?.point(None)?;
+/// assert!((model.target().to_values(&point).double_value(&[0, 0]) - 90.0).abs() < 5.0);
+/// # anyhow::Ok(())
+/// ```
+pub struct Fit {
+    /// What is predicted.
+    pub target: Target,
+    /// How to fit.
+    pub settings: Settings,
+    /// The set that predictions must lie in, if not the whole space.
+    pub within: Option<Set>,
+    /// Rows to stop training and to calibrate on. Without them, training rows are held out.
+    pub validation: Option<Data>,
+    /// Anything that the caller wants kept in the model, such as how it read the data.
+    pub source: Value,
+}
+
+impl Fit {
+    /// A fit over the whole space, with no separate validation rows.
+    pub fn new(target: Target, settings: Settings) -> Self {
+        Self { target, settings, within: None, validation: None, source: Value::Null }
+    }
+
+    /// Trains a model. If `watch` breaks at a step of progress, returns the best model so far.
+    pub fn run(self, data: &Data, watch: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Model> {
+        with_autograd(|| self.run_recording(data, watch))
+    }
+
+    fn run_recording(mut self, data: &Data, watch: &mut dyn FnMut(Event) -> ControlFlow<()>) -> Result<Model> {
+        self.settings.check()?;
+        let (tuning, device) = (self.settings.tuning()?, device(self.settings.device.as_deref())?);
+        let rows = data.rows(self.target.space())?;
+        ensure!(rows >= FEWEST_ROWS, "expected at least {FEWEST_ROWS} rows with a target, got {rows}");
+        let mut random = StdRng::seed_from_u64(self.settings.seed);
+        let (encoder, mut messages) = Encoder::fit(&data.features, &self.settings)?;
+        let (inputs, points) = self.all_rows(&encoder, data)?;
+        let sample = points.index_select(0, &choose(&(0..rows as i64).collect::<Vec<_>>(), SAMPLE, &mut random));
+        let set = self.settle_space(&sample, &points.narrow(0, 0, rows as i64), &mut messages)?;
+        let chart = Chart::new(set.space(), &sample);
+        let targets = chart.coordinates(&points);
+        let (folds, how) = match inputs.rows() - rows {
+            0 => Folds::choose(
+                &self.target.to_values(&points),
+                &targets,
+                data.groups.as_ref(),
+                tuning.members,
+                &mut random,
+            ),
+            held => (Folds::last(inputs.rows(), held), format!("validating on the {held} rows given")),
+        };
+        for message in messages.into_iter().chain([how]) {
+            let _ = watch(Event::Message(message));
+        }
+
+        let Pool { particles, slots } = Pool::new(&set, &points, &folds.used(), tuning.particles, &mut random)?;
+        let coordinates = chart.coordinates(&particles);
+        let lessons = Lessons {
+            inputs: inputs.to_device(device),
+            targets: targets.to_device(device),
+            particles: coordinates.to_device(device),
+            whitened: chart.whiten(&coordinates).to_device(device),
+        };
+        let learner = |member| {
+            let slots = slots.filter(|row| folds.trains(member, row));
+            Learner::new(lessons.clone(), &encoder, &tuning, folds.split(member), slots, random.random())
+        };
+        let mut learners: Vec<Learner> = (0..tuning.members).map(learner).collect();
+        let (curve, interrupted) = train::train(&mut learners, &tuning, chart.spread, watch)?;
+
+        let met = Tensor::from_slice(&slots.targets.iter().map(|slot| slot.particle).collect::<Vec<_>>());
+        let resolution = clusters::resolution(&coordinates, &met)?;
+        let least_spread = chart.spread * (resolution / 9.0).max(1e-9);
+        let Self { target, settings, source, .. } = self;
+        let count = particles.size()[0] as usize;
+        let mut model = Model {
+            about: About { target, settings, features: encoder, resolution, least_spread, curve, interrupted, source },
+            set,
+            members: learners.iter().map(Learner::finish).collect(),
+            prior: slots.prior(count).to_device(device),
+            marginal: (met.bincount::<Tensor>(None, count as i64) / met.numel() as f64).to_kind(Kind::Float),
+            particles: particles.to_device(device),
+            coordinates,
+            calibration: Vec::new(),
+        };
+        model.calibration = calibrate(&model, &lessons.inputs, &points, &folds, &slots, &mut random)?;
+        Ok(model)
+    }
+
+    /// The training rows, followed by any validation rows.
+    fn all_rows(&self, encoder: &Encoder, data: &Data) -> Result<(Inputs, Tensor)> {
+        let read = |data: &Data| {
+            let inputs = encoder.encode(&data.features, data.rows(self.target.space())?)?;
+            ensure!(inputs.rows() > 0, "expected at least one row with a target");
+            let points = data.points.detach().to_device(Device::Cpu).to_kind(Kind::Double);
+            // This refuses a row that is no point of the space.
+            drop(crate::distance(&points, &points, &self.target.space().to_string())?);
+            Ok((inputs, points))
+        };
+        let (inputs, points) = read(data)?;
+        let Some(validation) = &self.validation else { return Ok((inputs, points)) };
+        let (more, more_points) = read(validation).context("in the validation rows")?;
+        let join = |a, b| Tensor::cat(&[a, b], 0);
+        let inputs = Inputs { numbers: join(inputs.numbers, more.numbers), codes: join(inputs.codes, more.codes) };
+        Ok((inputs, join(points, more_points)))
+    }
+
+    /// Scales the factors of a product, and returns the set to predict in.
+    fn settle_space(&mut self, sample: &Tensor, points: &Tensor, messages: &mut Vec<String>) -> Result<Set> {
+        if self.target.space().factors.len() > 1 {
+            self.target.set_scales(&factor_scales(self.target.space(), sample)?);
+            messages.push(format!("distances are measured in {}", self.target.space()));
+        }
+        let space = self.target.space();
+        let set = self.within.as_ref().map_or_else(|| Set::whole(space), |set| set.with_space(space))?;
+        readout::check(&set, self.settings.readout)?;
+        if !set.is_whole() {
+            let (rows, inside) = (points.size()[0], set.contains(points)?.sum(None).int64_value(&[]));
+            if inside < rows {
+                let outside = rows - inside;
+                messages.push(format!(
+                    "{outside} of {rows} targets lie outside the set ({set}); they are used, but never predicted"
+                ));
+            }
+        }
+        Ok(set)
+    }
+}
+
+/// At most `count` of `rows`, shuffled.
+fn choose(rows: &[i64], count: usize, random: &mut StdRng) -> Tensor {
+    Tensor::from_slice(&rows.sample(random, count).copied().collect::<Vec<_>>())
+}
+
+/// The sorted conformity scores of held-out rows, each forecast by the members that did not train on it.
+fn calibrate(
+    model: &Model,
+    inputs: &Inputs,
+    points: &Tensor,
+    folds: &Folds,
+    slots: &Slots,
+    random: &mut StdRng,
+) -> Result<Vec<f64>> {
+    let (mut scores, device) = (Vec::new(), model.prior.device());
+    let used = folds.count.min(model.members.len());
+    for fold in 0..used {
+        let members = model.members[fold..].iter().step_by(folds.count).map(|member| member.to_device(device));
+        let members: Vec<_> = members.collect();
+        let prior = slots.filter(|row| folds.trains(fold, row)).prior(model.prior.numel()).to_device(device);
+        for rows in choose(&folds.split(fold).1, CALIBRATION_ROWS / used, random).split(BATCH as i64, 0) {
+            let masses = ensemble::masses(&members, &prior, &inputs.select(&rows.to_device(device)));
+            let patches = Forecast::new(model, masses).patches()?;
+            scores.extend(Vec::<f64>::try_from(patches.scores(&points.index_select(0, &rows))?)?);
+        }
+    }
+    scores.sort_unstable_by(f64::total_cmp);
+    Ok(scores)
+}

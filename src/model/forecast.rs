@@ -1,0 +1,68 @@
+//! A model's measures for a batch of rows, and what can be read from them.
+
+use anyhow::{Result, ensure};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use tch::{Device, Kind, Tensor};
+
+use super::readout::read_out;
+use super::{Model, Readout};
+
+/// The most numbers in one call's samples.
+const MOST_SAMPLED: usize = 1 << 30;
+
+/// One measure for each row. Every result is on the CPU in float64, and every point lies in the model's set.
+pub struct Forecast<'a> {
+    pub(super) model: &'a Model,
+    /// `[rows, particles]`, on the model's device.
+    masses: Tensor,
+}
+
+impl<'a> Forecast<'a> {
+    pub(super) fn new(model: &'a Model, masses: Tensor) -> Self {
+        Self { model, masses }
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.masses.size()[0] as usize
+    }
+
+    /// `[rows, particles]`. Each row sums to 1.
+    pub fn masses(&self) -> Tensor {
+        let masses = self.masses.to_device(Device::Cpu).to_kind(Kind::Double);
+        &masses / masses.sum_dim_intlist(1, true, None)
+    }
+
+    /// `[particles, *point]`.
+    pub fn particles(&self) -> Tensor {
+        self.model.particles.to_device(Device::Cpu)
+    }
+
+    pub(super) fn logits(&self) -> Tensor {
+        self.masses.log().to_kind(Kind::Double)
+    }
+
+    /// `[rows, *point]`, by `readout` or else by the model's own.
+    pub fn point(&self, readout: Option<Readout>) -> Result<Tensor> {
+        let readout = readout.unwrap_or(self.model.settings().readout);
+        read_out(&self.model.set, readout, &self.logits(), &self.model.particles)
+    }
+
+    /// `[rows, count, *point]`: independent draws.
+    pub fn sample(&self, count: usize, random: &mut StdRng) -> Result<Tensor> {
+        let most = MOST_SAMPLED / (self.rows() * self.model.space().width()).max(1);
+        ensure!(count <= most, "expected at most {most} samples for each of {} rows, got {count}", self.rows());
+        let levels: Vec<f64> = (0..self.rows() * count).map(|_| random.random()).collect();
+        let drawn = self.draw(&Tensor::from_slice(&levels).view([self.rows() as i64, count as i64]));
+        Ok(self.particles().index(&[Some(drawn)]))
+    }
+
+    /// The particles at which each row's cumulative mass passes its `levels`, which lie in [0, 1).
+    pub(super) fn draw(&self, levels: &Tensor) -> Tensor {
+        let sums = self.masses.cumsum(1, Kind::Double);
+        let levels = levels.to_device(sums.device()) * sums.narrow(1, -1, 1);
+        let drawn = levels.searchsorted::<Tensor>(&sums, false, true, "right", None);
+        drawn.clamp_max(sums.size()[1] - 1).to_device(Device::Cpu)
+    }
+}

@@ -1,0 +1,68 @@
+//! AdamW with a running average of the weights, on one flat tensor, so that a step costs a few operations.
+
+use rand::RngExt;
+use rand::rngs::StdRng;
+use tch::{Device, Tensor};
+
+use super::network::Parameter;
+
+const MOMENTUM: f64 = 0.9;
+const MEMORY: f64 = 0.98;
+const DECAY: f64 = 0.01;
+/// Gradients are cut to this length.
+const LONGEST: f64 = 4.0;
+/// Layers with more inputs than this take smaller steps, since the steps of all their weights add up.
+const USUAL_INPUTS: f64 = 96.0;
+
+pub struct Optimiser {
+    shapes: Vec<Vec<i64>>,
+    weights: Tensor,
+    /// Views of `weights` that gradients are taken for.
+    pub leaves: Vec<Tensor>,
+    /// The weights averaged over about the last fifth of the steps.
+    pub average: Tensor,
+    rates: Tensor,
+    moments: [Tensor; 2],
+    steps: i32,
+}
+
+impl Optimiser {
+    pub fn new(parameters: &[Parameter], device: Device, random: &mut StdRng) -> Self {
+        let (mut weights, mut rates) = (Vec::new(), Vec::new());
+        for Parameter { shape, bound, .. } in parameters {
+            let inputs = if shape.len() == 2 && *bound > 0.0 { shape[0] as f64 } else { 1.0 };
+            weights.extend((0..shape.iter().product()).map(|_: i64| (bound * random.random_range(-1.0..1.0)) as f32));
+            rates.resize(weights.len(), (USUAL_INPUTS / inputs).min(1.0) as f32);
+        }
+        let [weights, rates] = [weights, rates].map(|numbers| Tensor::from_slice(&numbers).to_device(device));
+        let shapes = parameters.iter().map(|parameter| parameter.shape.clone()).collect();
+        let (average, moments) = (weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
+        let mut new = Self { shapes, weights, leaves: Vec::new(), average, rates, moments, steps: 0 };
+        new.leaves = new.unflatten(&new.weights).iter().map(|view| view.detach().set_requires_grad(true)).collect();
+        new
+    }
+
+    /// Flat weights as one view for each parameter.
+    pub fn unflatten(&self, flat: &Tensor) -> Vec<Tensor> {
+        let sizes: Vec<i64> = self.shapes.iter().map(|shape| shape.iter().product()).collect();
+        flat.split_with_sizes(sizes, 0).iter().zip(&self.shapes).map(|(piece, shape)| piece.view(&shape[..])).collect()
+    }
+
+    /// Takes one step down the gradient of `loss`.
+    pub fn step(&mut self, loss: &Tensor, rate: f64) -> anyhow::Result<()> {
+        let gradients = Tensor::f_run_backward(&[loss], &self.leaves, false, false)?;
+        let mut gradient = Tensor::cat(&gradients.iter().map(|piece| piece.flatten(0, -1)).collect::<Vec<_>>(), 0);
+        gradient /= (gradient.norm() / LONGEST).clamp_min(1.0);
+        // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.
+        gradient += 1e-15;
+        self.steps += 1;
+        let [first, second] = &mut self.moments;
+        let _ = first.lerp_(&gradient, 1.0 - MOMENTUM);
+        let _ = second.lerp_(&gradient.square_(), 1.0 - MEMORY);
+        let unbiased = (1.0 - MEMORY.powi(self.steps)).sqrt() / (1.0 - MOMENTUM.powi(self.steps));
+        self.weights *= 1.0 - rate * DECAY;
+        let _ = self.weights.addcdiv_(&(&*first * &self.rates * (-rate * unbiased)), &(second.sqrt() + 1e-8));
+        let _ = self.average.lerp_(&self.weights, (4.0 / f64::from(4 + self.steps)).max(0.005));
+        Ok(())
+    }
+}

@@ -1,0 +1,42 @@
+//! Turns measures into points that lie in a set.
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use tch::{Device, Tensor};
+
+use super::Readout;
+use crate::set::Set;
+
+/// Refuses a read-out that could leave `set`.
+pub fn check(set: &Set, readout: Readout) -> Result<()> {
+    let name = readout.to_possible_value().expect("every read-out has a name");
+    ensure!(
+        set.is_convex() || !matches!(readout, Readout::Median | Readout::Mean),
+        "the read-out `{}` could leave the set, since {set} is not convex; use auto, medoid or mode",
+        name.get_name()
+    );
+    Ok(())
+}
+
+/// One point of `set` on the CPU for each row of `logits`. The `particles` are shared, or each row's own.
+pub fn read_out(set: &Set, readout: Readout, logits: &Tensor, particles: &Tensor) -> Result<Tensor> {
+    check(set, readout)?;
+    let space = set.space().to_string();
+    let operator = match readout {
+        Readout::Auto | Readout::Median => crate::frechet_median,
+        Readout::Mean => crate::frechet_mean,
+        Readout::Medoid => crate::medoid,
+        Readout::Mode => crate::mode,
+    };
+    let mut points = operator(logits, particles, None, &space)?.to_device(Device::Cpu);
+    if readout == Readout::Auto && !set.is_convex() {
+        let outside = set.contains(&points)?.logical_not().nonzero().squeeze_dim(1);
+        let rows = |all: &Tensor| all.index_select(0, &outside.to_device(all.device()));
+        let shared = particles.dim() == 1 + set.space().point_rank();
+        let medoids =
+            crate::medoid(&rows(logits), &if shared { particles.alias() } else { rows(particles) }, None, &space)?;
+        points = points.index_copy(0, &outside, &medoids.to_device(Device::Cpu));
+    }
+    // This undoes rounding, which may have left a point just outside.
+    set.project(&points)
+}
