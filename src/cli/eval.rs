@@ -10,7 +10,7 @@ use serde::Serialize;
 use tch::Tensor;
 
 use super::saved::Saved;
-use super::{probability, rounded};
+use super::{note, probability, rounded, with_unit};
 
 /// Score a model on rows whose targets are known
 #[derive(clap::Args)]
@@ -40,6 +40,7 @@ pub struct FactorScore {
 pub fn run(args: Args) -> Result<()> {
     let (model, data) = args.saved.load_with(&args.test)?;
     let (scores, factors) = (model.evaluate(&data, args.coverage)?, factor_scores(&model, &data)?);
+    model.check_coverage(args.coverage).unwrap_or_else(note);
     let (unit, mut out) = (model.target().distance_unit(), io::stdout().lock());
     if args.json {
         let mut object = serde_json::to_value(&scores)?;
@@ -49,7 +50,7 @@ pub fn run(args: Args) -> Result<()> {
         }
         return Ok(writeln!(out, "{object}")?);
     }
-    let with_unit = |number, unit| format!("{} {unit}", rounded(number));
+
     let constant = |score: String| format!("a constant forecast has {score}");
     let mut lines = vec![
         ("rows", scores.rows.to_string(), String::new()),

@@ -64,7 +64,13 @@ fn probability(text: &str) -> Result<f64, &'static str> {
 fn rounded(number: f64) -> String {
     match number.abs() {
         0.0 => "0".into(),
+        _ if number.is_nan() => "unknown".into(),
         1e-3..1e9 => format!("{number:.*}", (3.0 - number.abs().log10().floor()).max(0.0) as usize),
         _ => format!("{number:.3e}"),
     }
+}
+
+/// The same with a unit, which may be empty.
+fn with_unit(number: f64, unit: &str) -> String {
+    if unit.is_empty() || number.is_nan() { rounded(number) } else { format!("{} {unit}", rounded(number)) }
 }

@@ -11,7 +11,7 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use tch::{Kind, Tensor};
 
-use super::saved::Saved;
+use super::saved::{Saved, Unseen};
 use super::{note, probability};
 
 /// The most numbers to hold at once; wide rows come in smaller batches.
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=10_000), default_value_t = 0)]
     samples: u32,
     /// Add this many of the likeliest distinct answers, with their probabilities
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=100), default_value_t = 0)]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(..=PATCHES as i64), default_value_t = 0)]
     answers: u32,
     /// Add the patches of a region that holds the truth with this probability
     #[arg(long, value_name = "P", value_parser = probability)]
@@ -54,6 +54,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let (model, schema) = args.saved.load()?;
     args.readout.map(|readout| model.check_readout(readout)).transpose()?;
+    args.coverage.map(|coverage| model.check_coverage(coverage)).transpose()?;
     let (target, width) = (model.target(), model.target().columns().len());
     let (mut reader, _, features) = schema.open(&args.data, &[])?;
     let (keep, asked) = (reader.find(&args.keep)?, reader.find(&args.contains)?);
@@ -66,14 +67,16 @@ pub fn run(args: Args) -> Result<()> {
     let header = [kept_names(keep.iter().map(|&place| &reader.names()[place]), &predicted), predicted.clone()].concat();
     let places = [keep.as_slice(), &asked, &features].concat();
 
-    let (mut random, mut out) = (StdRng::seed_from_u64(args.seed), None);
+    let (mut random, mut unseen, mut out) = (StdRng::seed_from_u64(args.seed), Unseen::default(), None);
     loop {
         let mut table = reader.read_batch(&places, (MOST_NUMBERS / (header.len() + places.len())).clamp(1, BATCH))?;
         if table.rows() == 0 {
             break;
         }
         let (kept, asked) = (table.take(keep.len()), table.take(asked.len()));
-        let forecast = model.forecast(&schema.features(table)?)?;
+        let features = schema.features(table)?;
+        unseen.note(&model, &features);
+        let forecast = model.forecast(&features)?;
         let numbers = Vec::<f64>::try_from(args.numbers(&forecast, target, &asked, &mut random)?.flatten(0, -1))?;
         // Nothing is written, not even the header, until the first rows have proved sound.
         let out = match &mut out {

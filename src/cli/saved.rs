@@ -1,10 +1,11 @@
 //! What the commands that use a saved model share.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pattn::model::{self, Data, Model};
-use pattn::table::{Options, Schema};
+use pattn::model::{self, Column, Data, Model};
+use pattn::table::{Options, Schema, listed};
 
 /// A model file, and how to use it.
 #[derive(clap::Args)]
@@ -31,6 +32,27 @@ impl Saved {
         let (model, schema) = self.load()?;
         let examples = schema.examples(test, model.target())?;
         examples.notes.iter().for_each(super::note);
+        Unseen::default().note(&model, &examples.data.features);
         Ok((model, examples.data))
+    }
+}
+
+/// The features whose new categories the user has been told of.
+#[derive(Default)]
+pub struct Unseen(HashSet<String>);
+
+impl Unseen {
+    /// Names the categories in `features` that `model` never met, which may be misspelt; once for each feature.
+    pub fn note(&mut self, model: &Model, features: &[Column]) {
+        for same in model.unseen(features).chunk_by(|a, b| a.0 == b.0) {
+            let (name, labels) = (same[0].0, same.iter().map(|unseen| unseen.1).collect::<Vec<_>>());
+            if self.0.insert(name.to_owned()) {
+                super::note(format!(
+                    "{} has categories that training did not meet: {}",
+                    listed(&[name]),
+                    listed(&labels)
+                ));
+            }
+        }
     }
 }

@@ -47,7 +47,7 @@ fn quoted(text: &str) -> String {
 }
 
 /// The first few of `names`, for a message.
-fn listed<S: AsRef<str>>(names: &[S]) -> String {
+pub fn listed<S: AsRef<str>>(names: &[S]) -> String {
     let shown: Vec<_> = names.iter().take(12).map(|name| quoted(name.as_ref())).collect();
     match names.len() - shown.len() {
         0 => shown.join(", "),

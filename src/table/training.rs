@@ -49,7 +49,7 @@ pub struct Training {
 }
 
 impl Training {
-    /// Reads `path`, and respells `settings.angles` as the header has them.
+    /// Reads `path`, and respells the names in `settings` as the header has them.
     pub fn read(path: &Path, options: &Options, roles: &Roles, settings: &mut Settings) -> Result<Self> {
         let group = roles.group.as_slice();
         let expected = [&roles.target, &roles.features, &roles.ignore, &roles.categorical, group].concat();
@@ -110,6 +110,10 @@ impl Training {
         }
         let angles = inputs.iter().filter(|(_, reading)| matches!(reading, Reading::Angle(_)));
         settings.angles = angles.map(|(name, _)| name.clone()).collect();
+        // A column that the user names as a feature is meant as one, whatever it looks like.
+        let named = reader.find(&[&settings.force[..], &roles.features, &roles.categorical].concat())?;
+        let named: HashSet<_> = named.into_iter().map(|place| &reader.names()[place]).collect();
+        settings.force = inputs.iter().map(|(name, _)| name).filter(|name| named.contains(name)).cloned().collect();
         let examples = Examples { data: Data { features, points, groups }, notes };
         Ok(Self { examples, target, schema: Schema { inputs, options: options.clone() } })
     }

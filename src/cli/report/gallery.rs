@@ -26,7 +26,8 @@ pub struct Exhibit {
     /// Among the rows that have a target, from 0.
     pub row: usize,
     pub error: f64,
-    pub covered: bool,
+    /// Whether its region holds the truth, if the model has regions of that coverage.
+    pub covered: Option<bool>,
     /// An SVG for each factor.
     pub pictures: Vec<String>,
 }
@@ -43,7 +44,9 @@ impl Gallery {
             let (sorted, order) = distances.sort_stable(true, 0, false);
             Ok((sorted.try_into()?, order.try_into()?))
         };
-        let (predictions, covered) = (forecast.point(None)?, forecast.region(coverage)?.contains(&truths)?);
+        let predictions = forecast.point(None)?;
+        let covered =
+            model.check_coverage(coverage).ok().map(|()| forecast.region(coverage)?.contains(&truths)).transpose()?;
         let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&model.baseline()?.point(None)?)?);
 
         let (particles, masses) = (forecast.particles(), forecast.masses());
@@ -59,7 +62,7 @@ impl Gallery {
             Ok(Exhibit {
                 row: rows[index as usize],
                 error: errors[rank],
-                covered: covered.int64_value(&[index]) == 1,
+                covered: covered.as_ref().map(|covered| covered.int64_value(&[index]) == 1),
                 pictures,
             })
         };

@@ -36,6 +36,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     check_out(&args.out, [args.saved.model.as_path(), &args.test])?;
     let (model, data) = args.saved.load_with(&args.test)?;
+    model.check_coverage(args.coverage).unwrap_or_else(note);
     let page = page::Page {
         files: [&args.saved.model, &args.test].map(|path| path.file_name().unwrap_or_default().display().to_string()),
         model: &model,

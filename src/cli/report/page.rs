@@ -8,7 +8,7 @@ use pattn::table::counted;
 use super::gallery::Gallery;
 use super::summary;
 use crate::cli::eval::FactorScore;
-use crate::cli::rounded;
+use crate::cli::{rounded, with_unit};
 
 /// Everything that the page says.
 pub struct Page<'a> {
@@ -77,7 +77,7 @@ impl Page<'_> {
     }
 
     fn distance(&self, distance: f64) -> String {
-        format!("{} {}", rounded(distance), self.model.target().distance_unit()).trim_end().into()
+        with_unit(distance, self.model.target().distance_unit())
     }
 
     fn score_table(&self) -> String {
@@ -87,7 +87,7 @@ impl Page<'_> {
         };
         let alone = |name: &str, own: String, meaning: &str| row(name, own, String::new(), meaning);
         let factors = self.factors.iter().map(|factor| {
-            let distance = format!("{} {}", rounded(factor.mean_distance), factor.unit);
+            let distance = with_unit(factor.mean_distance, factor.unit);
             alone(&format!("… in {}", factor.columns.join(", ")), distance, "Within this factor alone")
         });
         let [own, constant] =
@@ -117,8 +117,11 @@ impl Page<'_> {
 
     fn exhibits(&self) -> String {
         let figures = self.gallery.exhibits.iter().map(|exhibit| {
-            let (side, error) = (if exhibit.covered { "inside" } else { "outside" }, self.distance(exhibit.error));
-            figure(&exhibit.pictures.concat(), &format!("Row {}: off by {error}, {side} the region.", exhibit.row + 1))
+            let side = exhibit
+                .covered
+                .map_or("", |inside| if inside { ", inside the region" } else { ", outside the region" });
+            let error = self.distance(exhibit.error);
+            figure(&exhibit.pictures.concat(), &format!("Row {}: off by {error}{side}.", exhibit.row + 1))
         });
         figures.collect()
     }
