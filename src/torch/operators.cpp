@@ -175,9 +175,10 @@ void define_operators(torch::Library& m, int64_t flags) {
     std::vector<at::Tag> tags{at::Tag::pt2_compliant_tag};
     if (random) tags.push_back(at::Tag::nondeterministic_seeded);
     m.def(schema.c_str(), std::as_const(tags));
-    m.impl(name.c_str(), torch::dispatch(c10::DispatchKey::CompositeImplicitAutograd,
-                                         torch::CppFunction::makeFromBoxedFunctor(
-                                             std::make_unique<Composite>(name, flags, random))));
+    for (auto key : {c10::DispatchKey::CompositeImplicitAutograd, c10::DispatchKey::FuncTorchBatchedDecomposition}) {
+      auto kernel = torch::CppFunction::makeFromBoxedFunctor(std::make_unique<Composite>(name, flags, random));
+      m.impl(name.c_str(), torch::dispatch(key, std::move(kernel)));
+    }
   }
 }
 

@@ -94,11 +94,8 @@ fn starts<T: Real>(problem: Problem<T>, count: usize, at: &mut Local<T>) -> Vec<
 /// Descends from the cheapest starts that are not close to an earlier one, and leaves the best minimum in `descent`.
 pub fn search<T: Real>(problem: Problem<T>, descent: &mut Descent<T>) -> Result<()> {
     // Each particle puts a ridge in the cost opposite itself, so few particles make the deepest local minima.
-    let (count, mut descents, gap) = match problem.particles.count {
-        ..=64 => (64, 24, 0.1),
-        65..=1024 => (16, 4, 0.4),
-        _ => (8, 2, 0.5),
-    };
+    let mut descents = (4096 / problem.particles.count).clamp(2, 32);
+    let (count, gap) = (4 * descents, 0.7 / (descents as f64).sqrt());
     let gap = gap * problem.metric.parts.iter().map(|part| part.factor.scale()).fold(f64::INFINITY, f64::min);
     let (mut best, mut visited) =
         ((descent.here.cost, descent.here.x.clone(), descent.here.held), vec![descent.here.x.clone()]);

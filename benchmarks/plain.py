@@ -1,0 +1,116 @@
+"""The operators as a careful user would write them in plain PyTorch."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+
+def squared(target: Tensor, particles: Tensor) -> Tensor:
+    """One coordinate at a time, which compiles to faster code than a sum over a short last dimension."""
+    if particles.shape[-1] > 4:
+        return (target[:, None] - particles).square().sum(-1)
+    terms = [(y[:, None] - x).square() for y, x in zip(target.unbind(-1), particles.mT.contiguous().unbind(-2), strict=True)]
+    return sum(terms[1:], terms[0])
+
+
+def distances(target: Tensor, particles: Tensor) -> Tensor:
+    """Compiled code fuses the differences; eager code is faster with `cdist`."""
+    if torch.compiler.is_compiling() and particles.shape[-1] <= 4:
+        return squared(target, particles).sqrt()
+    return torch.cdist(target, particles)
+
+
+def p_attention(logits: Tensor) -> Tensor:
+    return logits.softmax(-1)
+
+
+def attention(logits: Tensor, particles: Tensor) -> Tensor:
+    return logits.softmax(-1) @ particles
+
+
+def wasserstein(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
+    return (logits.softmax(-1) * distances(target, particles)).sum(-1)
+
+
+def energy_score(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
+    mass = logits.softmax(-1)
+    return (mass * (distances(target, particles) - 0.5 * (mass @ distances(particles, particles)))).sum(-1)
+
+
+def cross_entropy(logits: Tensor, particles: Tensor, target: Tensor, bandwidth: float) -> Tensor:
+    labels = (squared(target, particles) * (-0.5 / bandwidth**2)).softmax(-1)
+    return -(labels * logits.log_softmax(-1)).sum(-1)
+
+
+def brier_score(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
+    mass, nearest = logits.softmax(-1), distances(target, particles).argmin(-1, keepdim=True)
+    return mass.square().sum(-1) - 2 * mass.gather(-1, nearest)[:, 0] + 1
+
+
+def _products(x: Tensor, particles: Tensor) -> Tensor:
+    return x @ particles.T if particles.dim() == 2 else (x[:, None] @ particles.mT)[:, 0]
+
+
+def _combine(factors: Tensor, particles: Tensor) -> Tensor:
+    return factors @ particles if particles.dim() == 2 else (factors[:, None] @ particles)[:, 0]
+
+
+def sphere_mean(logits: Tensor, particles: Tensor, steps: int, rotation: bool = False) -> Tensor:
+    """Karcher's iteration, from the normalised straight average."""
+    mass = logits.softmax(-1)
+    if rotation:
+        x = particles.expand(len(mass), -1, -1)[torch.arange(len(mass)), mass.argmax(-1)]
+        x = normalize(_combine(mass * _products(x, particles).sign(), particles), dim=-1)
+    else:
+        x = normalize(_combine(mass, particles), dim=-1)
+    for _ in range(steps):
+        cos = _products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7)
+        pulls = mass * (cos.sign() * cos.abs().acos() if rotation else cos.acos()) * (1 - cos * cos).rsqrt()
+        step = _combine(pulls, particles)
+        step = step - (step * x).sum(-1, keepdim=True) * x
+        length = step.norm(dim=-1, keepdim=True)
+        x = normalize(length.cos() * x + (length / math.pi).sinc() * step, dim=-1)
+    return x
+
+
+def _apply(function: str, matrices: Tensor) -> Tensor:
+    values, vectors = torch.linalg.eigh(matrices)
+    return (vectors * getattr(values, function)()[..., None, :]) @ vectors.mT
+
+
+def spd_mean(logits: Tensor, particles: Tensor, steps: int) -> Tensor:
+    mass = logits.softmax(-1)[..., None, None]
+    x = (mass * particles).sum(1)
+    for _ in range(steps):
+        root, inverse = _apply("sqrt", x), _apply("rsqrt", x)[:, None]
+        x = root @ _apply("exp", (mass * _apply("log", inverse @ particles @ inverse)).sum(1)) @ root
+    return x
+
+
+def median(logits: Tensor, particles: Tensor, steps: int) -> Tensor:
+    """Weiszfeld's iteration."""
+    mass = logits.softmax(-1)
+    x = mass @ particles
+    for _ in range(steps):
+        pulls = mass / distances(x, particles).clamp_min(1e-9)
+        x = pulls @ particles / pulls.sum(-1, keepdim=True)
+    return x
+
+
+def medoid(logits: Tensor, particles: Tensor) -> Tensor:
+    return particles[(logits.softmax(-1) @ distances(particles, particles)).argmin(-1)]
+
+
+def mode(logits: Tensor, particles: Tensor) -> Tensor:
+    return particles[logits.argmax(-1)]
+
+
+def topk(logits: Tensor, particles: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    mass, indices = logits.softmax(-1).topk(k)
+    return particles[indices], mass
+
+
+def sample(logits: Tensor, particles: Tensor, count: int) -> Tensor:
+    return particles[torch.multinomial(logits.softmax(-1), count, replacement=True)]
