@@ -31,7 +31,11 @@ def in_pytorch(function: Callable[..., Any], make: Callable[[Callable[..., Any]]
 
 def on_measure(name: str, rows: int, count: int, goal: float | None, extra: tuple[Any, ...], title: str) -> None:
     logits, particles = torch.randn(rows, count), torch.randn(count, 3)
-    rest = [particles, torch.randn(rows, 3)] if "_score" in name or name in ("wasserstein", "cross_entropy") else [particles]
+    rest = (
+        [particles, torch.randn(rows, 3)]
+        if "_score" in name or name in ("wasserstein", "cross_entropy")
+        else [particles]
+    )
     rest = [] if name == "p_attention" else [*rest, *extra]
 
     def make(function: Callable[..., Any]) -> Work:
@@ -40,7 +44,15 @@ def on_measure(name: str, rows: int, count: int, goal: float | None, extra: tupl
     compare(title, {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(plain, name), make)}, goal)
 
 
-def iterated(title: str, ours: Callable[..., Tensor], peer: Callable[..., Tensor], data: tuple[Tensor, Tensor], space: str, goal: float | None, others: dict[str, Work] | None = None) -> None:
+def iterated(
+    title: str,
+    ours: Callable[..., Tensor],
+    peer: Callable[..., Tensor],
+    data: tuple[Tensor, Tensor],
+    space: str,
+    goal: float | None,
+    others: dict[str, Work] | None = None,
+) -> None:
     """The peer takes the fewest steps that match our worst error against float64, and at most 8."""
     exact = ours(*(x.double() for x in data), space=space)
     error = pattn.distance(ours(*data, space=space), exact, space).max()
@@ -60,7 +72,9 @@ def sphere_mean(concentration: float, title: str) -> None:
 
 
 def median(title: str) -> None:
-    iterated(title, pattn.frechet_median, plain.median, (torch.randn(1024, 1024), torch.randn(1024, 3)), "euclidean", None)
+    iterated(
+        title, pattn.frechet_median, plain.median, (torch.randn(1024, 1024), torch.randn(1024, 3)), "euclidean", None
+    )
 
 
 def matrices(*shape: int, side: int) -> Tensor:
@@ -99,7 +113,10 @@ def large_matrices(title: str) -> None:
     from pyriemann.geometry.mean import mean_riemann
 
     particles = matrices(200, side=32).double()
-    ours, theirs = partial(pattn.frechet_mean, torch.zeros(200), particles, space="spd"), partial(mean_riemann, particles.numpy())
+    ours, theirs = (
+        partial(pattn.frechet_mean, torch.zeros(200), particles, space="spd"),
+        partial(mean_riemann, particles.numpy()),
+    )
     exact = torch.from_numpy(mean_riemann(particles.numpy(), tol=1e-13, maxiter=100))
     errors = [pattn.distance(torch.as_tensor(work()), exact, "spd") for work in (ours, theirs)]
     compare(f"{title} (error {errors[0]:.0e} against {errors[1]:.0e})", {"pattn": ours, "pyRiemann": theirs}, 2)
@@ -160,7 +177,12 @@ def cases() -> Iterator[Case]:
         ("p_attention", 1024, 4096, None, ()),
     ]:
         yield f"{name} and backward, {rows} × {count}", partial(on_measure, name, rows, count, goal, extra)
-    for name, size, goal, extra in [("sample", 4096, 3, (16,)), ("medoid", 1024, None, ()), ("mode", 4096, None, ()), ("topk", 4096, None, (8,))]:
+    for name, size, goal, extra in [
+        ("sample", 4096, 3, (16,)),
+        ("medoid", 1024, None, ()),
+        ("mode", 4096, None, ()),
+        ("topk", 4096, None, (8,)),
+    ]:
         yield f"{name}, {size} × {size}", partial(on_measure, name, size, size, goal, extra)
     yield "frechet_mean on the sphere, 4096 × 4096, one peak", partial(sphere_mean, 4)
     yield "frechet_mean on the sphere, 4096 × 4096, no peak", partial(sphere_mean, 0)

@@ -11,7 +11,9 @@ def squared(target: Tensor, particles: Tensor) -> Tensor:
     """One coordinate at a time, which compiles to faster code than a sum over a short last dimension."""
     if particles.shape[-1] > 4:
         return (target[:, None] - particles).square().sum(-1)
-    terms = [(y[:, None] - x).square() for y, x in zip(target.unbind(-1), particles.mT.contiguous().unbind(-2), strict=True)]
+    terms = [
+        (y[:, None] - x).square() for y, x in zip(target.unbind(-1), particles.mT.contiguous().unbind(-2), strict=True)
+    ]
     return sum(terms[1:], terms[0])
 
 

@@ -22,5 +22,6 @@ mod space;
 pub mod table;
 mod torch;
 
+pub use kernel::recycle::empty_cache;
 pub use ops::*;
 pub use space::{Factor, Manifold, Space};

@@ -33,7 +33,7 @@ def positional(label, given):
 
 def test_every_operator_has_samples():
     names = {name[7:] for name in torch._C._dispatch_get_all_op_names() if name.startswith("pattn::")}
-    assert names - {"_forward", "_backward"} == {label.split("/")[0] for label in EVERY}
+    assert {name for name in names if not name.startswith("_")} == {label.split("/")[0] for label in EVERY}
 
 
 @pytest.mark.parametrize("label", LABELS)

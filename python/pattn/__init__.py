@@ -1,5 +1,6 @@
 """Probabilistic attention: predictions that always lie in a given set."""
 
+from ._library import empty_cache
 from .fused import (
     fused_attention,
     fused_brier_score,
@@ -35,6 +36,7 @@ __all__ = [
     "brier_score",
     "cross_entropy",
     "distance",
+    "empty_cache",
     "energy_score",
     "frechet_mean",
     "frechet_median",

@@ -11,6 +11,11 @@ from torch import Tensor
 torch.ops.load_library(Path(__file__).with_name("libpattn.so"))  # type: ignore[no-untyped-call]
 
 
+def empty_cache() -> None:
+    """Gives back the memory, at most 256 MB, that CPU operators keep for reuse."""
+    torch.ops.pattn._empty_cache()
+
+
 class Object:
     """A handle to one Rust value, such as a model or a set. Calls release the interpreter lock."""
 

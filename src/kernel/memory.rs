@@ -3,6 +3,13 @@
 use tch::kind::Element;
 use tch::{Device, Tensor};
 
+use super::recycle::SMALL;
+use super::simd::{Block, Real};
+
+unsafe extern "C" {
+    fn pattn_recycled(tensor: *mut torch_sys::C_tensor, count: i64) -> bool;
+}
+
 /// A contiguous CPU tensor of `T`, to read.
 pub struct Dense<T>(Tensor, std::marker::PhantomData<T>);
 
@@ -37,9 +44,15 @@ pub struct Fresh<T>(Tensor, std::marker::PhantomData<T>);
 impl<T: Element> Fresh<T> {
     /// The contents are arbitrary: the caller writes every element.
     pub fn empty(shape: &[usize]) -> Self {
-        let shape: Vec<i64> = shape.iter().map(|&size| size as i64).collect();
-        let tensor = Tensor::empty(shape, (T::KIND, Device::Cpu));
-        use_huge_pages(tensor.data_ptr().addr(), tensor.numel() * size_of::<T>());
+        let count = shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+        let (shape, large) = (shape.iter().map(|&size| size as i64), count >= SMALL / size_of::<T>());
+        let mut tensor = Tensor::empty(if large { vec![0] } else { shape.clone().collect() }, (T::KIND, Device::Cpu));
+        if large {
+            // SAFETY: the handle is live, and the shim catches all exceptions.
+            let found = unsafe { pattn_recycled(tensor.as_mut_ptr(), count as i64) };
+            assert!(found, "not enough memory for {count} numbers");
+            tensor = tensor.resize_(shape.collect::<Vec<_>>());
+        }
         Self(tensor, std::marker::PhantomData)
     }
 
@@ -66,13 +79,36 @@ impl<T: Element> Fresh<T> {
     }
 }
 
-/// Faulting in a large output by 4 kB pages takes longer than computing it.
-fn use_huge_pages(address: usize, bytes: usize) {
-    const HUGE: usize = 2 << 20;
-    if bytes >= 2 * HUGE {
-        let start = address.next_multiple_of(HUGE);
-        // SAFETY: the range lies inside one allocation, and this advice does not change its contents.
-        unsafe { libc::madvise(start as *mut _, (address + bytes - start) / HUGE * HUGE, libc::MADV_HUGEPAGE) };
+/// Rows of blocks for a kernel's own use. Their contents are arbitrary, but for a zero block at the end of each.
+pub struct Scratch<T>(#[expect(dead_code, reason = "owns the memory")] Option<Fresh<T>>, *mut [Block<T>]);
+
+// SAFETY: the pointer is to memory that the value owns, and is reached only through `&self` and `&mut self`.
+unsafe impl<T: Sync> Sync for Scratch<T> {}
+
+impl<T: Real> Scratch<T> {
+    /// `rows` rows of `groups` blocks.
+    pub fn new(rows: usize, groups: usize) -> Self {
+        let mut memory = (rows * groups > 0).then(|| Fresh::empty(&[rows * groups * T::LANES]));
+        // PyTorch aligns its memory to 64 bytes, as blocks need.
+        let blocks = memory.as_mut().map_or(&mut [][..], |memory| bytemuck::cast_slice_mut(memory.numbers()));
+        blocks.chunks_mut(groups.max(1)).for_each(|row| row[groups - 1] = Block::ZERO);
+        let blocks = std::ptr::from_mut(blocks);
+        Self(memory, blocks)
+    }
+}
+
+impl<T> std::ops::Deref for Scratch<T> {
+    type Target = [Block<T>];
+    fn deref(&self) -> &[Block<T>] {
+        // SAFETY: the blocks live in the tensor that `self` owns.
+        unsafe { &*self.1 }
+    }
+}
+
+impl<T> std::ops::DerefMut for Scratch<T> {
+    fn deref_mut(&mut self) -> &mut [Block<T>] {
+        // SAFETY: as above, and `self` is borrowed uniquely.
+        unsafe { &mut *self.1 }
     }
 }
 

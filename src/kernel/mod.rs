@@ -6,6 +6,7 @@ pub mod elementary;
 pub mod gemm;
 pub mod least;
 pub mod memory;
+pub mod recycle;
 pub mod runtime;
 pub mod simd;
 pub mod sums;

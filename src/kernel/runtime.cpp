@@ -1,6 +1,8 @@
 // The parts of libtorch's runtime that tch does not wrap.
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
+#include <ATen/core/Tensor.h>
 #include <c10/core/AutogradState.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
@@ -19,4 +21,27 @@ extern "C" void pattn_with_autograd(void* context, void (*task)(void*, int64_t))
   c10::AutogradState::set_tls_state(c10::AutogradState(true, false, true, false));
   task(context, 0);
   c10::AutogradState::set_tls_state(before);
+}
+
+extern "C" void* pattn_allocate(size_t bytes);
+extern "C" void pattn_release(void* data);
+
+// Turns the empty `tensor` into one of `count` elements on recycled memory. Returns false if there is none.
+extern "C" bool pattn_recycled(at::Tensor* tensor, int64_t count) {
+  struct Recycler : c10::Allocator {
+    c10::DataPtr allocate(size_t bytes) override {
+      void* data = pattn_allocate(bytes);
+      TORCH_CHECK_WITH(OutOfMemoryError, data, "not enough memory for ", bytes, " bytes");
+      return {data, data, pattn_release, c10::kCPU};
+    }
+    void copy_data(void* to, const void* from, size_t bytes) const override { default_copy_data(to, from, bytes); }
+  };
+  static auto* recycler = new Recycler;  // never destroyed, as tensors may outlive static objects
+  try {
+    const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
+    *tensor = at::detail::empty_generic({count}, recycler, cpu, tensor->scalar_type(), std::nullopt);
+    return true;
+  } catch (...) {
+    return false;
+  }
 }

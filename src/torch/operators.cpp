@@ -18,6 +18,7 @@ struct Value {
 
 extern "C" {
 // Implemented in Rust.
+void pattn_empty_cache();
 bool pattn_schema(size_t index, std::string* schema, bool* random);
 void pattn_plan(const RawCall*, Slice<Shape>, Plan*, std::string* error);
 void pattn_forward(const RawCall*, Slice<const Tensor*>, std::vector<Tensor>* out, std::string* error);
@@ -214,6 +215,7 @@ TORCH_LIBRARY(pattn, m) {
   const std::string parameters = "(Tensor[] tensors, str op, str[] words, float[] numbers, int present, int flags";
   m.def(("_forward" + parameters + ") -> (Tensor, Tensor)").c_str(), {at::Tag::pt2_compliant_tag});
   m.def(("_backward" + parameters + ", int wanted) -> Tensor[]").c_str(), {at::Tag::pt2_compliant_tag});
+  m.def("_empty_cache", [] { pattn_empty_cache(); });
   define_operators(m, 0);
 }
 

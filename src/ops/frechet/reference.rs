@@ -8,7 +8,7 @@ use crate::kernel::runtime::with_autograd;
 use crate::ops::call::Call;
 use crate::ops::measure::reference::{Formula, draw, gather};
 use crate::space::formula::{root, total, where_positive};
-use crate::space::{Manifold, Space};
+use crate::space::{Factor, Space};
 
 const STEPS: usize = 200;
 /// Starts that are priced, and those of them descended from, in a compact space.
@@ -20,8 +20,6 @@ struct Problem {
     space: Space,
     mass: Tensor,
     particles: Tensor,
-    /// `[W]`: each coordinate's squared scale.
-    scales: Tensor,
 }
 
 fn choose(mask: &Tensor, a: &Tensor, b: &Tensor) -> Tensor {
@@ -29,6 +27,12 @@ fn choose(mask: &Tensor, a: &Tensor, b: &Tensor) -> Tensor {
 }
 
 impl Problem {
+    /// `[W]`: `value` of each coordinate's factor.
+    fn coordinates(&self, value: impl Fn(&Factor) -> f64) -> Tensor {
+        let values: Vec<f64> = self.space.parts().flat_map(|(factor, own)| vec![value(factor); own.len()]).collect();
+        Tensor::from_slice(&values).to_device(self.mass.device())
+    }
+
     fn cost(&self, x: &Tensor) -> Tensor {
         let squared = self.space.squared(x, &self.particles);
         total(&(&self.mass * if self.centre == Centre::Mean { squared } else { squared.sqrt() }))
@@ -64,7 +68,6 @@ impl Problem {
             space: self.space.clone(),
             mass: self.mass.detach(),
             particles: self.particles.detach(),
-            scales: self.scales.detach(),
         }
     }
 
@@ -74,11 +77,17 @@ impl Problem {
         let index = closeness.argmax(-1, true);
         let point = gather(&self.particles, &index);
         let held = total(&(&self.mass * self.space.squared(&point, &self.particles).eq(0.0)));
-        (index, root(&total(&(self.descent(&point).square() * &self.scales))).squeeze_dim(1).le_tensor(&held))
+        (
+            index,
+            root(&total(&(self.descent(&point).square() * self.coordinates(|factor| factor.scale().powi(2)))))
+                .squeeze_dim(1)
+                .le_tensor(&held),
+        )
     }
 
     /// Takes the best of a Newton step, shorter ones, and Weiszfeld's, until nothing moves.
     fn descend(&self, mut x: Tensor) -> Tensor {
+        let curved = self.coordinates(|factor| f64::from(!factor.manifold.is_flat()));
         for _ in 0..STEPS {
             let descent = self.descent(&x);
             let plain = &descent / total(&self.pulls(&x)).clamp_min(1e-300).view([-1, 1, 1]);
@@ -87,12 +96,8 @@ impl Problem {
             for (step, slack) in
                 [(&plain / 8.0, 0.0), (&plain * 4.0, 0.0), (plain, 0.0), (&newton / 4.0, 0.0), (newton, 1e-13)]
             {
-                // Far steps would overflow a matrix exponential.
-                let step = if self.space.factors.iter().any(|factor| factor.manifold == Manifold::Spd) {
-                    step.renorm(2.0, 0, 4.0)
-                } else {
-                    step
-                };
+                // A far step would overflow a matrix exponential, or lose an angle's digits.
+                let step = &step / (total(&(step.square() * &curved)).sqrt().unsqueeze(-1) / 4.0).clamp_min(1.0);
                 let trial = self.space.advance(&x, &step);
                 let cost = self.cost(&trial);
                 let better = cost.lt_tensor(&(&least * (1.0 + slack)));
@@ -124,13 +129,8 @@ impl Problem {
             let wobble = (Tensor::arange(priced * self.space.width() as i64, options).square() + 1.0)
                 .sin()
                 .view([1, priced, -1]);
-            let on_compact = self
-                .space
-                .parts()
-                .flat_map(|(factor, own)| own.map(|_| f64::from(factor.manifold.convexity_radius().is_some())));
-            starts = self
-                .space
-                .advance(&starts, &(wobble * Tensor::from_slice(&on_compact.collect::<Vec<_>>()).to_device(options.1)));
+            let on_compact = self.coordinates(|factor| f64::from(factor.manifold.convexity_radius().is_some()));
+            starts = self.space.advance(&starts, &(wobble * on_compact));
         }
         let costs: Vec<Tensor> = starts.split(1, 1).iter().map(|start| self.cost(start)).collect();
         let starts = gather(&starts, &Tensor::stack(&costs, 1).topk(tried, 1, false, true).1);
@@ -148,9 +148,7 @@ pub fn centre(centre: Centre, call: &Call) -> Result<Tensor> {
     if mass.size()[0] == 0 || (centre == Centre::Mean && space.is_flat()) {
         return Ok(formula.finish(space.write(&mass.unsqueeze(1).matmul(&particles))));
     }
-    let scales: Vec<f64> = space.parts().flat_map(|(factor, own)| own.map(|_| factor.scale().powi(2))).collect();
-    let problem =
-        Problem { centre, scales: Tensor::from_slice(&scales).to_device(mass.device()), space, mass, particles };
+    let problem = Problem { centre, space, mass, particles };
     let fixed = problem.detached();
     let x = fixed.solve();
     // A Newton step of length 0 from the solution has the derivative of the solution.

@@ -6,6 +6,7 @@ use ndarray::{Array1, ArrayView2, ArrayViewMut2, Axis};
 
 use super::walk::Walk;
 use crate::kernel::gemm::{multiply, padded, padded_mut};
+use crate::kernel::memory::Scratch;
 use crate::kernel::runtime::{chunks, parallel_rows};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::space::cloud::Cloud;
@@ -19,7 +20,7 @@ pub const ENOUGH_ROWS: usize = 4;
 
 pub struct Pairwise<'a, T> {
     walk: &'a Walk<'a, T>,
-    panel: Vec<Block<T>>,
+    panel: Scratch<T>,
     /// The particles whose distances from all others the panel holds.
     held: Range<usize>,
 }
@@ -41,7 +42,7 @@ pub fn distances_from<T: Real>(
 
 impl<'a, T: Real> Pairwise<'a, T> {
     pub fn new(walk: &'a Walk<'a, T>) -> Self {
-        Self { walk, panel: Vec::new(), held: 0..0 }
+        Self { walk, panel: Scratch::new(0, 0), held: 0..0 }
     }
 
     fn panels(&self) -> impl Iterator<Item = Range<usize>> + use<T> {
@@ -51,7 +52,9 @@ impl<'a, T: Real> Pairwise<'a, T> {
     fn fill(&mut self, own: Range<usize>) {
         let (walk, cloud) = (self.walk, &self.walk.particles);
         if self.held != own {
-            self.panel.resize(own.len() * cloud.groups(), Block::ZERO);
+            if self.held.len() != own.len() {
+                self.panel = Scratch::new(own.len(), cloud.groups());
+            }
             parallel_rows(&mut self.panel, cloud.groups(), cloud.count * cloud.width, |share, panel| {
                 let (reader, mut x) = (Reader::new(&walk.measure.space, walk.view), walk.point());
                 for (i, out) in share.zip(panel.chunks_mut(cloud.groups())) {
@@ -74,10 +77,9 @@ impl<'a, T: Real> Pairwise<'a, T> {
     /// Adds to `out` the gradient for the particles of `Σ factor · E d(Y, Y′) / 2` over the rows of `mass`.
     pub fn pull(&mut self, mass: ArrayView2<T>, factors: Array1<T>, out: &mut Cloud<T>) {
         let (walk, cloud) = (self.walk, &self.walk.particles);
-        let mut joint = Vec::new();
         for own in self.panels() {
             self.fill(own.clone());
-            joint.resize(self.panel.len(), Block::ZERO);
+            let mut joint = Scratch::new(own.len(), cloud.groups());
             let scaled = &mass.slice_axis(Axis(1), own.clone().into()) * &factors.view().insert_axis(Axis(1));
             multiply(scaled.t(), mass, padded_mut(&mut joint, cloud.count), false);
             let pulls = parallel_rows(&mut joint, cloud.groups(), cloud.count * cloud.width, |share, joint| {

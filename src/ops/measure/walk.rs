@@ -13,7 +13,7 @@ use super::row::{Loader, Row};
 pub use super::walk_back::Slopes;
 use super::weights::Weights;
 use crate::kernel::gemm::{padded, padded_mut};
-use crate::kernel::memory::{Dense, Fresh};
+use crate::kernel::memory::{Dense, Fresh, Scratch};
 use crate::kernel::runtime::{chunks, cut, parallel, split, threads};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::ops::call::Call;
@@ -63,13 +63,13 @@ pub(super) struct Tiles<'a, T> {
     pub rows: usize,
     pub loaders: Vec<Loader<'a, T>>,
     /// A fused head's products and a stage's output, each with its blocks per row.
-    pub products: (Vec<Block<T>>, usize),
-    pub staged: (Vec<Block<T>>, usize),
-    mass: Vec<Block<T>>,
+    pub products: (Scratch<T>, usize),
+    pub staged: (Scratch<T>, usize),
+    mass: Scratch<T>,
 }
 
 /// Row `i` of a tile.
-pub(super) fn tile_row<T>((blocks, groups): &(Vec<Block<T>>, usize), i: usize) -> &[Block<T>] {
+pub(super) fn tile_row<T>((blocks, groups): &(Scratch<T>, usize), i: usize) -> &[Block<T>] {
     &blocks[i * groups..][..*groups]
 }
 
@@ -120,7 +120,7 @@ impl<'a, T: Real> Walk<'a, T> {
             stage.as_ref().map_or((0, 0), |stage| (count.div_ceil(T::LANES), stage.0.div_ceil(T::LANES)));
         let most = if products + mass == 0 { all } else { (TILE / count).max(TILE_ROWS) };
         let rows = all.div_ceil(all.div_ceil(most));
-        let tile = |groups: usize| (vec![Block::ZERO; rows * groups], groups);
+        let tile = |groups: usize| (Scratch::new(rows, groups), groups);
         let loaders = (0..threads(rows, count * self.measure.space.width())).map(|_| Loader::new(self)).collect();
         Tiles { rows, loaders, products: tile(products), staged: tile(staged), mass: tile(mass).0 }
     }
