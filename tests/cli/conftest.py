@@ -50,7 +50,7 @@ class Pattn:
         assert not (self.folder / "refused.safetensors").exists()
 
     def predict(self, line="m.safetensors train.csv"):
-        return pd.read_csv(io.StringIO(self.succeeds(f"predict {line}")[0]), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.succeeds(f"predict {line}")[0]))
 
 
 @pytest.fixture
