@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use pattn::model::{Data, Model};
+use pattn::table::Examples;
 use pattn::{Factor, Space};
 use serde::Serialize;
 use tch::Tensor;
@@ -38,7 +39,7 @@ pub struct FactorScore {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let (model, data) = args.saved.load_with(&args.test)?;
+    let (model, Examples { data, .. }) = args.saved.load_with(&args.test)?;
     let (scores, factors) = (model.evaluate(&data, args.coverage)?, factor_scores(&model, &data)?);
     model.check_coverage(args.coverage).unwrap_or_else(note);
     let (unit, mut out) = (model.target().distance_unit(), io::stdout().lock());

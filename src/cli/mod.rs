@@ -62,6 +62,8 @@ fn probability(text: &str) -> Result<f64, &'static str> {
 
 /// `number` to four significant digits.
 fn rounded(number: f64) -> String {
+    // Rounding first makes 9.99999 a number with two digits before the point.
+    let number: f64 = format!("{number:.3e}").parse().unwrap_or(number);
     match number.abs() {
         0.0 => "0".into(),
         _ if number.is_nan() => "unknown".into(),

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use pattn::model::{self, Column, Data, Model};
-use pattn::table::{Options, Schema, listed};
+use pattn::model::{self, Column, Model};
+use pattn::table::{Examples, Options, Schema, listed};
 
 /// A model file, and how to use it.
 #[derive(clap::Args)]
@@ -28,12 +28,12 @@ impl Saved {
     }
 
     /// The model, and the rows of `test` that have a target.
-    pub fn load_with(&self, test: &Path) -> Result<(Model, Data)> {
+    pub fn load_with(&self, test: &Path) -> Result<(Model, Examples)> {
         let (model, schema) = self.load()?;
         let examples = schema.examples(test, model.target())?;
         examples.notes.iter().for_each(super::note);
         Unseen::default().note(&model, &examples.data.features);
-        Ok((model, examples.data))
+        Ok((model, examples))
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Schema {
 pub struct Examples {
     /// As a model takes them.
     pub data: Data,
+    /// The line of each.
+    pub lines: Vec<u64>,
     /// What was skipped or seems wrong, for the user.
     pub notes: Vec<String>,
 }
@@ -91,7 +93,11 @@ impl Schema {
         let mut table = reader.read_all(&[targets.as_slice(), &features].concat())?;
         let (targets, values, notes) = split_targets(&mut table, targets.len())?;
         let points = target.to_points(&values).map_err(|error| targets.locate(error))?;
-        Ok(Examples { data: Data { features: self.features(table)?, points, groups: None }, notes })
+        Ok(Examples {
+            data: Data { features: self.features(table)?, points, groups: None },
+            lines: targets.lines.to_vec(),
+            notes,
+        })
     }
 }
 

@@ -114,7 +114,7 @@ impl Training {
         let named = reader.find(&[&settings.force[..], &roles.features, &roles.categorical].concat())?;
         let named: HashSet<_> = named.into_iter().map(|place| &reader.names()[place]).collect();
         settings.force = inputs.iter().map(|(name, _)| name).filter(|name| named.contains(name)).cloned().collect();
-        let examples = Examples { data: Data { features, points, groups }, notes };
+        let examples = Examples { data: Data { features, points, groups }, lines: targets.lines.to_vec(), notes };
         Ok(Self { examples, target, schema: Schema { inputs, options: options.clone() } })
     }
 }

@@ -14,6 +14,9 @@ pub const INK: RGBColor = RGBColor(0x22, 0x26, 0x2b);
 pub const MUTED: RGBColor = RGBColor(0x9a, 0xa1, 0xa9);
 pub const FAINT: RGBColor = RGBColor(0xe3, 0xe6, 0xea);
 
+/// plotters rounds to whole pixels, so pictures are drawn this much larger than the page shows them.
+pub const FINE: u32 = 4;
+
 pub type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
 pub type Point = (f64, f64);
 
@@ -23,27 +26,34 @@ pub struct Frame {
     pub x: Range<f64>,
     pub y: Range<f64>,
     pub names: Option<[String; 2]>,
+    /// Whether it is about twice as wide as high, as maps are.
+    pub wide: bool,
 }
 
 impl Frame {
     pub fn named(x: Range<f64>, y: Range<f64>, names: [&str; 2]) -> Self {
-        Self { x, y, names: Some(names.map(short)) }
+        Self { x, y, names: Some(names.map(short)), wide: false }
     }
 
     /// The SVG of what `draw` puts in this frame.
     pub fn svg(&self, draw: impl FnOnce(&mut Chart) -> Result<()>) -> Result<String> {
+        let (width, height) = (if self.wide { 510 } else { 330 }, if self.names.is_some() { 290 } else { 330 });
         let mut svg = String::new();
         {
-            let area = SVGBackend::with_string(&mut svg, (330, if self.names.is_some() { 290 } else { 330 }))
-                .into_drawing_area();
+            let area = SVGBackend::with_string(&mut svg, (FINE * width, FINE * height)).into_drawing_area();
             let mut builder = ChartBuilder::on(&area);
             if self.names.is_some() {
-                builder.margin_top(8).margin_right(14).x_label_area_size(40).y_label_area_size(60);
+                builder
+                    .margin_top(FINE * 8)
+                    .margin_right(FINE * 14)
+                    .x_label_area_size(FINE * 40)
+                    .y_label_area_size(FINE * 60);
             }
             let mut chart = builder.build_cartesian_2d(self.x.clone(), self.y.clone())?;
             if let Some([x, y]) = &self.names {
                 let mut mesh = chart.configure_mesh();
-                mesh.max_light_lines(0).bold_line_style(FAINT).axis_style(MUTED).x_labels(8).y_labels(8);
+                mesh.max_light_lines(0).bold_line_style(pen(FAINT, 1)).axis_style(pen(MUTED, 1));
+                mesh.set_all_tick_mark_size(FINE * 4).x_labels(8).y_labels(8);
                 mesh.x_label_formatter(&tick)
                     .y_label_formatter(&tick)
                     .label_style(font())
@@ -54,7 +64,7 @@ impl Frame {
             draw(&mut chart)?;
             area.present()?;
         }
-        Ok(svg)
+        Ok(format!("<div style=\"width: {width}px\">{svg}</div>"))
     }
 }
 
@@ -69,7 +79,12 @@ pub fn extent(numbers: impl Iterator<Item = f64>) -> Range<f64> {
     low - margin..high + margin
 }
 
-pub fn line(chart: &mut Chart, points: impl IntoIterator<Item = Point>, style: impl Into<ShapeStyle>) -> Result<()> {
+/// A line of `width` pixels on the page.
+pub fn pen(colour: impl Color, width: u32) -> ShapeStyle {
+    colour.stroke_width(FINE * width)
+}
+
+pub fn line(chart: &mut Chart, points: impl IntoIterator<Item = Point>, style: ShapeStyle) -> Result<()> {
     chart.draw_series(LineSeries::new(points, style))?;
     Ok(())
 }
@@ -81,7 +96,7 @@ pub fn label(chart: &mut Chart, text: &str, at: Point) -> Result<()> {
 }
 
 fn font() -> TextStyle<'static> {
-    ("sans-serif", 15).into_font().color(&INK)
+    ("sans-serif", FINE * 15).into_font().color(&INK)
 }
 
 fn short(name: &str) -> String {

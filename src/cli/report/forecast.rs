@@ -8,7 +8,7 @@ use anyhow::Result;
 use plotters::prelude::*;
 use tch::Tensor;
 
-use super::chart::{Chart, FAINT, Frame, INK, MODEL, MUTED, Point, TRUTH, extent, label, line};
+use super::chart::{Chart, FAINT, FINE, Frame, INK, MODEL, MUTED, Point, TRUTH, extent, label, line, pen};
 use super::view::{HEIGHT, Place, Style, View};
 
 const SECTORS: usize = 36;
@@ -35,7 +35,9 @@ impl View<'_> {
             Style::Rose(quarters) => self.frame.svg(|chart| self.rose(chart, quarters, masses, marks)),
             Style::Histogram => self.histogram(masses, marks),
             Style::Ellipses => self.ellipses(masses, marks),
-            Style::Plane | Style::Disc | Style::Triangle(_) => self.frame.svg(|chart| self.cells(chart, masses, marks)),
+            Style::Plane | Style::Map | Style::Disc | Style::Triangle(_) => {
+                self.frame.svg(|chart| self.cells(chart, masses, marks))
+            }
         }
     }
 
@@ -52,11 +54,11 @@ impl View<'_> {
     fn rose(&self, chart: &mut Chart, quarters: &[&str], masses: &[f64], marks: [(Place, RGBColor); 2]) -> Result<()> {
         for (quarter, text) in quarters.iter().enumerate() {
             let angle = TAU * quarter as f64 / 4.0;
-            line(chart, [(0.0, 0.0), compass(angle, 1.0)], FAINT)?;
+            line(chart, [(0.0, 0.0), compass(angle, 1.0)], pen(FAINT, 1))?;
             label(chart, text, compass(angle, 1.13))?;
         }
-        line(chart, arc(0.0..TAU, 0.5), FAINT)?;
-        line(chart, arc(0.0..TAU, 1.0), MUTED)?;
+        line(chart, arc(0.0..TAU, 0.5), pen(FAINT, 1))?;
+        line(chart, arc(0.0..TAU, 1.0), pen(MUTED, 1))?;
         let step = TAU / SECTORS as f64;
         let (sectors, most) =
             self.binned(masses, |place| Some(((place[0] / step).round() as i64).rem_euclid(SECTORS as i64)));
@@ -66,7 +68,7 @@ impl View<'_> {
             Polygon::new(rim.chain([(0.0, 0.0)]).collect::<Vec<_>>(), MODEL.mix(0.6))
         }))?;
         for (place, colour) in marks {
-            line(chart, [(0.0, 0.0), compass(place[0], 1.0)], colour.stroke_width(2))?;
+            line(chart, [(0.0, 0.0), compass(place[0], 1.0)], pen(colour, 2))?;
         }
         dots(chart, marks.map(|(place, colour)| (compass(place[0], 1.0), colour)))
     }
@@ -78,30 +80,31 @@ impl View<'_> {
             let bar = |(bar, mass)| [(edge(bar, x, BARS), 0.0), (edge(bar + 1, x, BARS), mass)];
             chart.draw_series(bars.into_iter().map(|entry| Rectangle::new(bar(entry), MODEL.mix(0.6).filled())))?;
             for (place, colour) in marks {
-                line(chart, [(place[0], 0.0), (place[0], 1.05 * most)], colour.stroke_width(2))?;
+                line(chart, [(place[0], 0.0), (place[0], 1.05 * most)], pen(colour, 2))?;
             }
             dots(chart, marks.map(|(place, colour)| ((place[0], 1.05 * most), colour)))
         })
     }
 
-    /// Cells with a particle but next to no mass are grey, which outlines the set.
     fn cells(&self, chart: &mut Chart, masses: &[f64], marks: [(Place, RGBColor); 2]) -> Result<()> {
-        let Frame { x, y, .. } = &self.frame;
-        let (cells, most) = self.binned(masses, |place| bin(place[0], x, CELLS).zip(bin(place[1], y, CELLS)));
-        chart.draw_series(cells.into_iter().map(|((i, j), mass)| {
-            let shade = (mass / most).sqrt();
-            let blend = |from: u8, to: u8| (f64::from(from) + shade * (f64::from(to) - f64::from(from))) as u8;
-            let colour = RGBColor(blend(FAINT.0, MODEL.0), blend(FAINT.1, MODEL.1), blend(FAINT.2, MODEL.2));
-            Rectangle::new([0, 1].map(|side| (edge(i + side, x, CELLS), edge(j + side, y, CELLS))), colour.filled())
-        }))?;
+        let Frame { x, y, wide, .. } = &self.frame;
+        let across = if *wide { 2 * CELLS } else { CELLS };
+        let cell = |place: &Place| bin(place[0], x, across).zip(bin(place[1], y, CELLS));
+        let corners = |(i, j): (usize, usize)| [0, 1].map(|side| (edge(i + side, x, across), edge(j + side, y, CELLS)));
+        let ((usual, _), (cells, most)) = (self.binned(&self.backdrop, cell), self.binned(masses, cell));
+        let usual = usual.into_iter().filter(|&(_, mass)| mass > 0.0);
+        chart.draw_series(usual.map(|(cell, _)| Rectangle::new(corners(cell), FAINT.filled())))?;
+        let shades = cells.into_iter().map(|(cell, mass)| (cell, (100.0 * (mass / most).powf(0.7)).round() / 100.0));
+        let shades = shades.filter(|&(_, shade)| shade > 0.02);
+        chart.draw_series(shades.map(|(cell, shade)| Rectangle::new(corners(cell), MODEL.mix(shade).filled())))?;
         match &self.style {
             Style::Triangle(names) => {
-                line(chart, [(0.0, 0.0), (1.0, 0.0), (0.5, HEIGHT), (0.0, 0.0)], MUTED)?;
+                line(chart, [(0.0, 0.0), (1.0, 0.0), (0.5, HEIGHT), (0.0, 0.0)], pen(MUTED, 1))?;
                 for (name, at) in names.iter().zip([(0.1, -0.07), (0.9, -0.07), (0.5, HEIGHT + 0.07)]) {
                     label(chart, name, at)?;
                 }
             }
-            Style::Disc => line(chart, arc(0.0..TAU, 1.0), MUTED)?,
+            Style::Disc => line(chart, arc(0.0..TAU, 1.0), pen(MUTED, 1))?,
             _ => {}
         }
         dots(chart, marks.map(|(place, colour)| ((place[0], place[1]), colour)))
@@ -123,8 +126,8 @@ impl View<'_> {
             arc(0.0..TAU, 1.0).map(move |(u, v)| (a.sqrt() * u, b / a.sqrt() * u + rest * v))
         };
         Frame { x: reach(0), y: reach(2), ..self.frame.clone() }.svg(|chart| {
-            drawn.iter().try_for_each(|&place| line(chart, outline(place), MODEL.mix(0.3)))?;
-            marks.into_iter().try_for_each(|(place, colour)| line(chart, outline(place), colour.stroke_width(2)))
+            drawn.iter().try_for_each(|&place| line(chart, outline(place), pen(MODEL.mix(0.3), 1)))?;
+            marks.into_iter().try_for_each(|(place, colour)| line(chart, outline(place), pen(colour, 2)))
         })
     }
 }
@@ -132,7 +135,7 @@ impl View<'_> {
 /// The first is the larger, so that both show where they meet.
 fn dots(chart: &mut Chart, marks: [(Point, RGBColor); 2]) -> Result<()> {
     chart.draw_series(
-        marks.into_iter().zip([5, 4]).map(|((at, colour), size)| Circle::new(at, size, colour.filled())),
+        marks.into_iter().zip([5, 4]).map(|((at, colour), size)| Circle::new(at, FINE * size, colour.filled())),
     )?;
     Ok(())
 }
@@ -142,7 +145,7 @@ fn compass(angle: f64, radius: f64) -> Point {
 }
 
 fn arc(angles: Range<f64>, radius: f64) -> impl Iterator<Item = Point> {
-    let steps = ((angles.end - angles.start) * 12.0).ceil() as usize;
+    let steps = ((angles.end - angles.start) * 16.0).ceil() as usize;
     (0..=steps).map(move |step| compass(edge(step, &angles, steps), radius))
 }
 

@@ -1,7 +1,8 @@
 //! Chooses the rows whose forecasts are drawn.
 
 use anyhow::Result;
-use pattn::model::{BATCH, Categories, Column, Data, Model, Values};
+use pattn::model::{BATCH, Categories, Column, Model, Values};
+use pattn::table::Examples;
 use tch::Tensor;
 
 use super::forecast::Measure;
@@ -23,8 +24,8 @@ pub struct Gallery {
 
 /// One row's forecast.
 pub struct Exhibit {
-    /// Among the rows that have a target, from 0.
-    pub row: usize,
+    /// In the test file.
+    pub line: u64,
     pub error: f64,
     /// Whether its region holds the truth, if the model has regions of that coverage.
     pub covered: Option<bool>,
@@ -33,7 +34,8 @@ pub struct Exhibit {
 }
 
 impl Gallery {
-    pub fn new(model: &Model, data: &Data, coverage: f64) -> Result<Self> {
+    pub fn new(model: &Model, examples: &Examples, coverage: f64) -> Result<Self> {
+        let data = &examples.data;
         let (target, all) = (model.target(), data.points.size()[0] as usize);
         let rows: Vec<_> = (0..all.min(BATCH)).map(|index| index * all / all.min(BATCH)).collect();
         let forecast = model.forecast(&data.features.iter().map(|column| pick(column, &rows)).collect::<Vec<_>>())?;
@@ -44,14 +46,14 @@ impl Gallery {
             let (sorted, order) = distances.sort_stable(true, 0, false);
             Ok((sorted.try_into()?, order.try_into()?))
         };
-        let predictions = forecast.point(None)?;
+        let (predictions, baseline) = (forecast.point(None)?, model.baseline()?);
         let covered =
             model.check_coverage(coverage).ok().map(|()| forecast.region(coverage)?.contains(&truths)).transpose()?;
-        let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&model.baseline()?.point(None)?)?);
+        let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&baseline.point(None)?)?);
 
-        let (particles, masses) = (forecast.particles(), forecast.masses());
+        let masses = forecast.masses();
         let views =
-            target.parts().map(|part| View::new(target, part, &particles, &truths)).collect::<Result<Vec<_>>>()?;
+            target.parts().map(|part| View::new(target, part, &baseline, &truths)).collect::<Result<Vec<_>>>()?;
         let mut ranks = RANKS.map(|rank| (rank * rows.len() as f64) as usize).to_vec();
         ranks.dedup();
         let exhibit = |rank: usize| {
@@ -60,7 +62,7 @@ impl Gallery {
             let measure = Measure { masses: masses.get(index).try_into()?, prediction, truth };
             let pictures = views.iter().map(|view| view.draw(&measure)).collect::<Result<_>>()?;
             Ok(Exhibit {
-                row: rows[index as usize],
+                line: examples.lines[rows[index as usize]],
                 error: errors[rank],
                 covered: covered.as_ref().map(|covered| covered.int64_value(&[index]) == 1),
                 pictures,

@@ -35,15 +35,15 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     check_out(&args.out, [args.saved.model.as_path(), &args.test])?;
-    let (model, data) = args.saved.load_with(&args.test)?;
+    let (model, examples) = args.saved.load_with(&args.test)?;
     model.check_coverage(args.coverage).unwrap_or_else(note);
     let page = page::Page {
         files: [&args.saved.model, &args.test].map(|path| path.file_name().unwrap_or_default().display().to_string()),
         model: &model,
         coverage: args.coverage,
-        scores: model.evaluate(&data, args.coverage)?,
-        factors: factor_scores(&model, &data)?,
-        gallery: gallery::Gallery::new(&model, &data, args.coverage)?,
+        scores: model.evaluate(&examples.data, args.coverage)?,
+        factors: factor_scores(&model, &examples.data)?,
+        gallery: gallery::Gallery::new(&model, &examples, args.coverage)?,
     };
     fs::write(&args.out, page.html()?).with_context(|| format!("cannot write {}", args.out.display()))?;
     note(format!("wrote {}", args.out.display()));

@@ -58,7 +58,8 @@ impl Page<'_> {
 {scores}
 <div class=figures>{charts}</div>
 <h2>Forecasts, from good to poor</h2>
-<p>Pictures of {views}: <b class=model>the forecast's probability</b>, <b>the prediction</b> and <b class=truth>the truth</b>.</p>
+<p>Pictures of {views}: <b class=model>the forecast's probability</b>, <b>the prediction</b> and <b class=truth>the truth</b>.
+Grey cells, if any, show where the training targets were.</p>
 <div class=figures>{exhibits}</div>
 <h2>Features</h2>
 {features}
@@ -121,7 +122,7 @@ impl Page<'_> {
                 .covered
                 .map_or("", |inside| if inside { ", inside the region" } else { ", outside the region" });
             let error = self.distance(exhibit.error);
-            figure(&exhibit.pictures.concat(), &format!("Row {}: off by {error}{side}.", exhibit.row + 1))
+            figure(&exhibit.pictures.concat(), &format!("Line {}: off by {error}{side}", exhibit.line))
         });
         figures.collect()
     }

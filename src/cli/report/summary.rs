@@ -4,7 +4,7 @@ use anyhow::Result;
 use pattn::model::Checkpoint;
 use plotters::prelude::*;
 
-use super::chart::{Frame, MODEL, MUTED, TRUTH, extent, line};
+use super::chart::{FINE, Frame, MODEL, MUTED, TRUTH, extent, line, pen};
 
 /// Each network's loss on its training and validation rows.
 pub fn training(curve: &[Checkpoint]) -> Result<String> {
@@ -19,8 +19,8 @@ pub fn training(curve: &[Checkpoint]) -> Result<String> {
                 let own = curve.iter().filter(move |point| point.member == member && loss(point).is_finite());
                 own.map(move |point| (point.step as f64, loss(point)))
             };
-            line(chart, series(|point| point.train), MUTED)?;
-            line(chart, series(|point| point.validation), MODEL.stroke_width(2))?;
+            line(chart, series(|point| point.train), pen(MUTED, 1))?;
+            line(chart, series(|point| point.validation), pen(MODEL, 2))?;
         }
         Ok(())
     })
@@ -29,9 +29,9 @@ pub fn training(curve: &[Checkpoint]) -> Result<String> {
 /// How often regions held the truth, against how often they should have.
 pub fn calibration(pairs: &[(f64, f64)]) -> Result<String> {
     Frame::named(0.0..1.0, 0.0..1.0, ["coverage asked for", "coverage on these rows"]).svg(|chart| {
-        line(chart, [(0.0, 0.0), (1.0, 1.0)], MUTED)?;
-        line(chart, pairs.iter().copied(), MODEL.stroke_width(2))?;
-        chart.draw_series(pairs.iter().map(|&pair| Circle::new(pair, 3, MODEL.filled())))?;
+        line(chart, [(0.0, 0.0), (1.0, 1.0)], pen(MUTED, 1))?;
+        line(chart, pairs.iter().copied(), pen(MODEL, 2))?;
+        chart.draw_series(pairs.iter().map(|&pair| Circle::new(pair, FINE * 3, MODEL.filled())))?;
         Ok(())
     })
 }
@@ -45,7 +45,7 @@ pub fn errors(model: &[f64], constant: &[f64], unit: &str) -> Result<String> {
         for (sorted, colour) in [(constant, TRUTH), (model, MODEL)] {
             let share = |distance: f64| sorted.partition_point(|&error| error <= distance) as f64 / sorted.len() as f64;
             let distances = (0..=250).map(|step| widest * f64::from(step) / 250.0);
-            line(chart, distances.map(|distance| (distance, share(distance))), colour.stroke_width(2))?;
+            line(chart, distances.map(|distance| (distance, share(distance))), pen(colour, 2))?;
         }
         Ok(())
     })

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use pattn::Manifold;
-use pattn::model::{Form, Part, Target, Unit};
+use pattn::model::{Forecast, Form, Part, Target, Unit};
 use tch::Tensor;
 
 use super::chart::{Frame, extent};
@@ -18,6 +18,8 @@ pub enum Style {
     Histogram,
     /// Shaded cells in a frame with axes.
     Plane,
+    /// The same in a wide frame.
+    Map,
     /// The same in the unit disc.
     Disc,
     /// The same in a triangle, with the names of its corners.
@@ -40,18 +42,22 @@ pub struct View<'a> {
     pub style: Style,
     pub frame: Frame,
     pub particles: Vec<Place>,
+    /// The share of the training targets at each.
+    pub backdrop: Vec<f64>,
     /// What the picture shows.
     pub words: String,
 }
 
 impl<'a> View<'a> {
-    /// The frame holds `truths`, and all but the outermost `particles`.
-    pub fn new(target: &'a Target, part: Part<'a>, particles: &Tensor, truths: &Tensor) -> Result<Self> {
+    /// The frame holds `truths`, and all but the outermost particles.
+    pub fn new(target: &'a Target, part: Part<'a>, baseline: &Forecast, truths: &Tensor) -> Result<Self> {
         let names = &target.columns()[part.columns.clone()];
         let (style, project, axes, words) = choose(&part, names, target.unit().unwrap_or(Unit::Rad));
-        let square = |low, high| Frame { x: low..high, y: low..high, names: None };
-        let mut view = Self { target, part, project, style, frame: square(-1.25, 1.25), particles: vec![], words };
-        view.particles = view.places(particles)?;
+        let backdrop = baseline.masses().get(0).try_into()?;
+        let square = |low, high| Frame { x: low..high, y: low..high, names: None, wide: false };
+        let mut view =
+            Self { target, part, project, style, frame: square(-1.25, 1.25), particles: vec![], backdrop, words };
+        view.particles = view.places(&baseline.particles())?;
         let truths = view.places(truths)?;
         let along = |axis: usize| {
             let mut sorted: Vec<_> = view.particles.iter().map(|place| place[axis]).collect();
@@ -63,6 +69,7 @@ impl<'a> View<'a> {
             Style::Rose(_) => view.frame.clone(),
             Style::Disc => square(-1.05, 1.05),
             Style::Triangle(_) => Frame { y: -0.22..1.08, ..square(-0.15, 1.15) },
+            Style::Map => Frame { wide: true, ..Frame::named(along(0), along(1), [&axes[0], &axes[1]]) },
             Style::Histogram | Style::Plane | Style::Ellipses => Frame::named(along(0), along(1), [&axes[0], &axes[1]]),
         };
         Ok(view)
@@ -99,12 +106,12 @@ fn choose(part: &Part, names: &[String], unit: Unit) -> (Style, Projection, [Str
         }
         (_, _, &Form::Place { longitude_first, .. }) => {
             let (x, y) = (usize::from(!longitude_first), usize::from(longitude_first));
-            (Style::Plane, pair(x, y), axes(&names[x], &names[y]), "a map".into())
+            (Style::Map, pair(x, y), axes(&names[x], &names[y]), "a map".into())
         }
         (Manifold::Sphere, 3, _) => {
             let words = format!("a map of the sphere, with {} at its pole", names[2]);
             (
-                Style::Plane,
+                Style::Map,
                 Box::new(move |_, v| bearing(v[0], v[1], v[2])),
                 axes("longitude (deg)", "latitude (deg)"),
                 words,
@@ -115,7 +122,7 @@ fn choose(part: &Part, names: &[String], unit: Unit) -> (Style, Projection, [Str
                 bearing(0.5 - q[2] * q[2] - q[3] * q[3], q[1] * q[2] + q[0] * q[3], q[1] * q[3] - q[0] * q[2])
             };
             (
-                Style::Plane,
+                Style::Map,
                 Box::new(x_axis),
                 axes("azimuth (deg)", "elevation (deg)"),
                 "where the turned x axis points".into(),
