@@ -8,9 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use pattn::model::{Data, Event, Fit, Model, Settings, Target};
-use pattn::set::Set;
-use pattn::table::{Options, Reader, Roles, Training, counted};
+use pattn::model::{Data, Event, Fit, Model, Settings};
+use pattn::table::{Options, Roles, Training, counted, read_set};
 
 use super::{check_out, note, rounded};
 
@@ -79,14 +78,6 @@ pub fn run(mut args: Args) -> Result<()> {
     model.save(&args.out)?;
     note(format!("wrote {} after {:.1} s", args.out.display(), started.elapsed().as_secs_f64()));
     Ok(())
-}
-
-fn read_set(path: &Path, target: &Target, options: &Options) -> Result<Set> {
-    if Set::is_json(path) {
-        return Set::read(path, target.space());
-    }
-    let list = Reader::open(path, options, target.columns())?.numeric(target.columns())?;
-    Set::points(&target.to_points(&list.values).map_err(|error| list.locate(error))?, target.space())
 }
 
 /// Trains under a progress bar. The first Ctrl-C stops early, and a second gives up.

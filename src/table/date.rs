@@ -7,8 +7,8 @@ use anyhow::Result;
 use chrono::{Datelike, NaiveDate};
 use regex_lite::Regex;
 
-use super::{Cells, quoted};
-use crate::model::Column;
+use super::quoted;
+use crate::model::{BadFeature, Categories, Column};
 
 const CLOCK: &str = r"(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?";
 const ZONE: &str = r" ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?";
@@ -33,17 +33,17 @@ pub fn feature_names(name: &str) -> [String; 7] {
     PARTS.map(|part| format!("{name} ({part})"))
 }
 
-/// The day, and the places in the year, the week and the day. Times are local, as written.
-pub fn features(name: &str, cells: &Cells) -> Result<Vec<Column>> {
+/// The day, and the places in the year, the week and the day, of dates with the year first. Times are local, as
+/// written. The error for any other text is a [`BadFeature`].
+pub fn date_features(name: &str, dates: &Categories) -> Result<Vec<Column>> {
+    let parsed: Vec<_> = dates.labels.iter().map(|label| parts(label).ok_or(label)).collect();
     let mut columns = PARTS.map(|_| Vec::new());
-    for (row, cell) in cells.labels().enumerate() {
-        let parts = cell.map_or(Some([f64::NAN; 7]), parts).ok_or_else(|| {
+    for (row, code) in dates.codes.iter().enumerate() {
+        let parts = code.map_or(Ok([f64::NAN; 7]), |code| parsed[code as usize]).map_err(|label| {
             let cure = "day and month are never guessed, so write the year first";
-            let got = quoted(cells.get(row));
-            cells.fault(
-                row,
-                format!("expected a date or time such as 2024-01-31 or 2024-01-31 18:30, got {got}; {cure}"),
-            )
+            let reason =
+                format!("expected a date such as 2024-01-31 or a time such as 18:30, got {}; {cure}", quoted(label));
+            BadFeature { name: name.to_owned(), row, reason }
         })?;
         columns.iter_mut().zip(parts).for_each(|(column, part)| column.push(part));
     }

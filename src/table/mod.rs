@@ -11,14 +11,17 @@ mod numeric;
 mod reader;
 mod schema;
 mod training;
+mod within;
 mod writer;
 
 pub use cells::{Cells, Table};
+pub use date::date_features;
 pub use number::Decimal;
 pub use numeric::Numeric;
 pub use reader::Reader;
 pub use schema::{Examples, Schema};
 pub use training::{Roles, Training};
+pub use within::read_set;
 pub use writer::Writer;
 
 /// The most columns in a table.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use super::{Cells, Options, Reader, Table, counted, date, listed};
-use crate::model::{Column, Data, FeatureKind, Model, Target, Unit};
+use crate::model::{BadFeature, Column, Data, FeatureKind, Model, Target, Unit};
 
 /// How a column becomes features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,7 +104,12 @@ impl Schema {
 impl Reading {
     pub(super) fn apply(self, name: &str, cells: &Cells) -> Result<Vec<Column>> {
         Ok(match self {
-            Self::Date => date::features(name, cells)?,
+            Self::Date => {
+                date::date_features(name, &cells.labels().collect()).map_err(|error| match error.downcast() {
+                    Ok(BadFeature { row, reason, .. }) => cells.fault(row, reason),
+                    Err(error) => error,
+                })?
+            }
             Self::Category => vec![Column::categories(name, cells.labels())],
             Self::Number => vec![Column::numbers(name, cells.numbers()?)],
             Self::Angle(unit) => {

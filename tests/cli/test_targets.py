@@ -146,7 +146,7 @@ def test_targets_outside_the_space_name_the_row_and_the_cure(cli, fault):
 
 def test_predictions_are_listed_points_exactly(cli):
     allowed = pd.DataFrame({"lon": [10.5, -70.25, 179.5, 33.1], "lat": [53.5, -12.75, 0.5, 89.9]})
-    cli.write("allowed.csv", allowed)
+    cli.write("allowed.csv", allowed.set_axis(["Longitude", "Latitude"], axis=1))
     frame = table(np.stack([60 * X, 170 * X], 1), ["lat", "lon"])
     cli.fit(frame, options(frame, "sphere --unit deg --within allowed.csv"), steps=60)
     printed = set(cli.predict().itertuples(index=False, name=None))

@@ -55,7 +55,7 @@ impl View<'_> {
         for (quarter, text) in quarters.iter().enumerate() {
             let angle = TAU * quarter as f64 / 4.0;
             line(chart, [(0.0, 0.0), compass(angle, 1.0)], pen(FAINT, 1))?;
-            label(chart, text, compass(angle, 1.13))?;
+            label(chart, text, compass(angle, 1.16))?;
         }
         line(chart, arc(0.0..TAU, 0.5), pen(FAINT, 1))?;
         line(chart, arc(0.0..TAU, 1.0), pen(MUTED, 1))?;

@@ -38,7 +38,8 @@ impl Gallery {
         let data = &examples.data;
         let (target, all) = (model.target(), data.points.size()[0] as usize);
         let rows: Vec<_> = (0..all.min(BATCH)).map(|index| index * all / all.min(BATCH)).collect();
-        let forecast = model.forecast(&data.features.iter().map(|column| pick(column, &rows)).collect::<Vec<_>>())?;
+        let forecast =
+            |rows: &[usize]| model.forecast(&data.features.iter().map(|column| pick(column, rows)).collect::<Vec<_>>());
         let truths =
             data.points.index_select(0, &Tensor::from_slice(&rows.iter().map(|&row| row as i64).collect::<Vec<_>>()));
         let ranked = |points: &Tensor| -> Result<(Vec<f64>, Vec<i64>)> {
@@ -46,12 +47,9 @@ impl Gallery {
             let (sorted, order) = distances.sort_stable(true, 0, false);
             Ok((sorted.try_into()?, order.try_into()?))
         };
-        let (predictions, baseline) = (forecast.point(None)?, model.baseline()?);
-        let covered =
-            model.check_coverage(coverage).ok().map(|()| forecast.region(coverage)?.contains(&truths)).transpose()?;
+        let (predictions, baseline) = (forecast(&rows)?.point(None)?, model.baseline()?);
         let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&baseline.point(None)?)?);
 
-        let masses = forecast.masses();
         let views =
             target.parts().map(|part| View::new(target, part, &baseline, &truths)).collect::<Result<Vec<_>>>()?;
         let mut ranks = RANKS.map(|rank| (rank * rows.len() as f64) as usize).to_vec();
@@ -59,12 +57,19 @@ impl Gallery {
         let exhibit = |rank: usize| {
             let index = order[rank];
             let [prediction, truth] = [&predictions, &truths].map(|points| points.narrow(0, index, 1));
-            let measure = Measure { masses: masses.get(index).try_into()?, prediction, truth };
+            let row = rows[index as usize];
+            let forecast = forecast(&[row])?;
+            let covered = model
+                .check_coverage(coverage)
+                .ok()
+                .map(|()| forecast.region(coverage)?.contains(&truth))
+                .transpose()?;
+            let measure = Measure { masses: forecast.masses().get(0).try_into()?, prediction, truth };
             let pictures = views.iter().map(|view| view.draw(&measure)).collect::<Result<_>>()?;
             Ok(Exhibit {
-                line: examples.lines[rows[index as usize]],
+                line: examples.lines[row],
                 error: errors[rank],
-                covered: covered.as_ref().map(|covered| covered.int64_value(&[index]) == 1),
+                covered: covered.map(|covered| covered.int64_value(&[0]) == 1),
                 pictures,
             })
         };

@@ -58,7 +58,7 @@ impl Page<'_> {
 {scores}
 <div class=figures>{charts}</div>
 <h2>Forecasts, from good to poor</h2>
-<p>Pictures of {views}: <b class=model>the forecast's probability</b>, <b>the prediction</b> and <b class=truth>the truth</b>.
+<p>Drawn here: {views}. Colours mark <b class=model>the forecast's probability</b>, <b>the prediction</b> and <b class=truth>the truth</b>.
 Grey cells, if any, show where the training targets were.</p>
 <div class=figures>{exhibits}</div>
 <h2>Features</h2>
@@ -71,7 +71,7 @@ Grey cells, if any, show where the training targets were.</p>
             space = text(&self.model.space().to_string()),
             scores = self.score_table(),
             charts = charts.concat(),
-            views = text(&gallery.views.join(", and of ")),
+            views = text(&gallery.views.join(", and ")),
             exhibits = self.exhibits(),
             features = self.features(),
         ))

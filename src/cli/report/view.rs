@@ -56,7 +56,7 @@ impl<'a> View<'a> {
         let backdrop = baseline.masses().get(0).try_into()?;
         let square = |low, high| Frame { x: low..high, y: low..high, names: None, wide: false };
         let mut view =
-            Self { target, part, project, style, frame: square(-1.25, 1.25), particles: vec![], backdrop, words };
+            Self { target, part, project, style, frame: square(-1.3, 1.3), particles: vec![], backdrop, words };
         view.particles = view.places(&baseline.particles())?;
         let truths = view.places(truths)?;
         let along = |axis: usize| {
