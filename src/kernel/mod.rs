@@ -1,6 +1,7 @@
 //! What operators share: vector instructions, PyTorch's threads, matrix products and the dispatcher.
 
 pub mod archive;
+pub mod cuda;
 pub mod dispatch;
 pub mod elementary;
 pub mod gemm;

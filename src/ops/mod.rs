@@ -4,6 +4,7 @@ mod attention;
 mod brier_score;
 pub(crate) mod call;
 mod cross_entropy;
+mod cuda;
 mod distance;
 mod energy_score;
 mod frechet;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use tch::{Device, Kind, Tensor};
 
 use super::call::{Call, Shape};
+use super::cuda::{Kernels, Route, route};
 use crate::kernel::runtime::with_autograd;
 
 /// The shapes of a call's results.
@@ -73,6 +74,11 @@ pub trait Operator: Sync {
     /// kernel, where raising would mean waiting for the device, so a row with invalid values gives NaN.
     fn reference(&self, call: &Call) -> Result<Results>;
 
+    /// Its CUDA kernels, if it has any.
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        None
+    }
+
     /// The CPU kernel.
     fn forward(&self, call: &Call) -> Result<Results>;
 
@@ -90,12 +96,15 @@ fn conform(tensor: Tensor, sizes: &[i64], kind: Kind) -> Tensor {
     if tensor.is_contiguous() { tensor } else { tensor.contiguous() }
 }
 
-/// The output and the saved tensor, from the CPU kernel unless the `reference` is asked for or needed.
+/// The output and the saved tensor, from a kernel unless the `reference` is asked for or needed.
 pub fn forward(call: &Call, reference: bool) -> Result<[Tensor; 2]> {
     let (operator, device) = (call.entry.operator, device(call));
     let Plan { output: sizes, saved: shape, .. } = operator.plan(call)?;
-    let (output, saved) =
-        if reference || device != Device::Cpu { operator.reference(call)? } else { operator.forward(call)? };
+    let (output, saved) = match route(call, device, reference)? {
+        Route::Cuda(kernels, gpu) => kernels.forward(gpu, call)?,
+        Route::Formula => operator.reference(call)?,
+        Route::Cpu => operator.forward(call)?,
+    };
     let saved = saved.unwrap_or_else(|| Tensor::zeros(&shape.sizes, (shape.kind, device)));
     Ok([conform(output, &sizes, call.kind()), conform(saved, &shape.sizes, shape.kind)])
 }
@@ -105,10 +114,10 @@ pub fn backward(call: &Call, reference: bool, results: [Tensor; 3], wanted: Vec<
     let ([output, saved, upstream], device) = (results, device(call));
     let gradients = call.tensors.iter().map(|_| None).collect();
     let mut back = Backward { call, output, saved, upstream, wanted, gradients };
-    if reference || device != Device::Cpu {
-        with_autograd(|| differentiate(call, &mut back))?;
-    } else {
-        call.entry.operator.backward(call, &mut back)?;
+    match route(call, device, reference)? {
+        Route::Cuda(kernels, gpu) => kernels.backward(gpu, call, &mut back)?,
+        Route::Formula => with_autograd(|| differentiate(call, &mut back))?,
+        Route::Cpu => call.entry.operator.backward(call, &mut back)?,
     }
     let finish = |&slot: &usize| {
         let Shape { sizes, kind } = call.shapes[slot].as_ref().expect("only given tensors are wanted");

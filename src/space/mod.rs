@@ -5,6 +5,7 @@
 
 mod angles;
 pub(crate) mod cloud;
+pub(crate) mod cuda;
 mod driver;
 mod euclidean;
 pub(crate) mod formula;

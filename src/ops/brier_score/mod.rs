@@ -1,12 +1,14 @@
 //! The loss of paper 1's Algorithm 1.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use anyhow::Result;
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::operator::{Operator, Plan, Results, cpu_kernels};
 use super::registry::function;
@@ -29,6 +31,10 @@ impl Operator for BrierScore {
 
     fn plan(&self, call: &Call) -> Result<Plan> {
         Ok(Measure::new(call)?.plan(&[]))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

@@ -1,12 +1,14 @@
 //! The cross-entropy against labels near a target.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::operator::{Operator, Plan, Results, cpu_kernels};
 use super::registry::function;
@@ -32,6 +34,10 @@ impl Operator for CrossEntropy {
         let bandwidth = call.number("bandwidth");
         ensure!(bandwidth >= 0.0, "`bandwidth` expected at least 0, got {bandwidth}");
         Ok(Measure::new(call)?.plan(&[]))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

@@ -2,11 +2,13 @@
 
 mod broadcast;
 pub(super) mod cpu;
+pub(super) mod cuda;
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::call::{Call, show};
+use super::cuda::Kernels;
 use super::operator::{Backward, Operator, Plan, Results};
 use super::registry::function;
 use crate::kernel::memory::with_real;
@@ -63,6 +65,10 @@ impl Operator for Distance {
         let Pairing { names, leading, sizes, .. } = Pairing::new(call)?;
         let rowwise = names.into_iter().zip(leading).filter(|(_, leading)| leading.len() == sizes.len());
         Ok(Plan::new(&sizes, &[], rowwise.map(|(name, _)| name).collect()))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

@@ -1,12 +1,14 @@
 //! A proper scoring rule for measures on a space.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use anyhow::Result;
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::operator::{Operator, Plan, Results, cpu_kernels};
 use super::registry::function;
@@ -40,6 +42,10 @@ impl Operator for EnergyScore {
             plan.noise = Some(measure.per_row(&[call.count("pairs", 1 << 30)?]));
         }
         Ok(if saves_potentials(call) { plan.saving(measure.per_row(&measure.atoms), call.kind()) } else { plan })
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

@@ -1,6 +1,7 @@
 //! The Fréchet mean and median: the points of least expected squared distance and least expected distance.
 
 mod cpu;
+mod cuda;
 mod descent;
 mod local;
 mod reference;
@@ -11,6 +12,7 @@ use anyhow::Result;
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::operator::{Backward, Operator, Plan, Results};
 use super::registry::function;
@@ -53,6 +55,10 @@ impl Operator for Centre {
         let measure = Measure::new(call)?;
         let saved = measure.per_row(&[measure.space.width() as i64 + 1]);
         Ok(measure.plan(&measure.space.point_shape()).saving(saved, call.kind()))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

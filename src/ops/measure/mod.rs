@@ -1,5 +1,6 @@
 //! What the operators on a measure share. This file checks its shapes.
 
+pub mod cuda;
 pub mod draw;
 mod head;
 pub mod labels;

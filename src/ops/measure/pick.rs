@@ -3,12 +3,13 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::Measure;
 use super::reference::{Formula, gather, scatter};
 use super::walk::Walk;
+use super::{Measure, cuda};
 use crate::kernel::memory::with_real;
 use crate::kernel::simd::Real;
 use crate::ops::call::Call;
+use crate::ops::cuda::Kernels;
 use crate::ops::operator::{Backward, Operator, Plan, Results};
 use crate::space::metric::View;
 
@@ -29,6 +30,9 @@ pub trait Pick: Sync {
 
     /// The same on the CPU, with −1 for a row with no mass.
     fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results>;
+
+    /// The same for a tile on a GPU, given the logarithms of its masses.
+    fn cuda(call: &Call, walk: &cuda::Walk, tile: &cuda::Tile, log_mass: &Tensor) -> Result<Results>;
 }
 
 /// The [`Operator`] of a [`Pick`].
@@ -43,6 +47,32 @@ fn given(call: &Call, measure: &Measure) -> Tensor {
 impl<P: Pick> Picking<P> {
     fn choose(call: &Call, measure: &Measure) -> Result<Results> {
         with_real!(call.kind(), |T| P::cpu(call, &Walk::<T>::new(call, measure, View::Intrinsic)?))
+    }
+
+    /// The forward pass, given what chooses the indices.
+    pub(super) fn gather(call: &Call, choose: impl FnOnce(&Measure) -> Result<Results>) -> Result<Results> {
+        let measure = Measure::new(call)?;
+        let (indices, second) = choose(&measure)?;
+        let points = gather(&given(call, &measure), &indices.clamp_min(0));
+        Ok((points.masked_fill(&indices.lt(0).unsqueeze(-1), f64::NAN), second))
+    }
+
+    /// The backward pass, likewise.
+    pub(super) fn scatter(
+        call: &Call,
+        back: &mut Backward,
+        choose: impl FnOnce(&Measure) -> Result<Results>,
+    ) -> Result<()> {
+        if back.wants("particles") {
+            let measure = Measure::new(call)?;
+            let (indices, given) = (choose(&measure)?.0, given(call, &measure));
+            let upstream = back
+                .upstream
+                .reshape([-1, measure.space.width() as i64])
+                .masked_fill(&indices.lt(0).view([-1, 1]), 0.0);
+            back.set("particles", scatter(&given, &indices.clamp_min(0), &upstream));
+        }
+        Ok(())
     }
 }
 
@@ -66,23 +96,15 @@ impl<P: Pick> Operator for Picking<P> {
         Ok((formula.finish(points), second.map(|second| formula.finish(second))))
     }
 
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
+    }
+
     fn forward(&self, call: &Call) -> Result<Results> {
-        let measure = Measure::new(call)?;
-        let (indices, second) = Self::choose(call, &measure)?;
-        let points = gather(&given(call, &measure), &indices.clamp_min(0));
-        Ok((points.masked_fill(&indices.lt(0).unsqueeze(-1), f64::NAN), second))
+        Self::gather(call, |measure| Self::choose(call, measure))
     }
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
-        if back.wants("particles") {
-            let measure = Measure::new(call)?;
-            let (indices, given) = (Self::choose(call, &measure)?.0, given(call, &measure));
-            let upstream = back
-                .upstream
-                .reshape([-1, measure.space.width() as i64])
-                .masked_fill(&indices.lt(0).view([-1, 1]), 0.0);
-            back.set("particles", scatter(&given, &indices.clamp_min(0), &upstream));
-        }
-        Ok(())
+        Self::scatter(call, back, |measure| Self::choose(call, measure))
     }
 }

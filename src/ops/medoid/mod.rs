@@ -4,6 +4,8 @@ mod cpu;
 
 use tch::Tensor;
 
+use super::measure::cuda;
+use super::measure::cuda::pairwise::Pairwise;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
 use super::measure::reference::Formula;
@@ -28,5 +30,10 @@ impl Pick for Medoid {
 
     fn cpu<T: Real>(_: &Call, walk: &Walk<T>) -> Result<Results> {
         cpu::choose(walk)
+    }
+
+    fn cuda(_: &Call, walk: &cuda::Walk, tile: &cuda::Tile, log_mass: &Tensor) -> Result<Results> {
+        let potentials = Pairwise::new(walk, tile, log_mass.exp(), None).potentials()?;
+        Ok((walk.least(&potentials.masked_fill(&log_mass.isneginf(), f64::INFINITY), 1.0, 1)?.1, None))
     }
 }

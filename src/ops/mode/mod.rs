@@ -2,6 +2,7 @@
 
 use tch::Tensor;
 
+use super::measure::cuda;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
 use super::measure::reference::Formula;
@@ -29,5 +30,9 @@ impl Pick for Mode {
                 Ok(())
             }
         })
+    }
+
+    fn cuda(_: &Call, walk: &cuda::Walk, _: &cuda::Tile, log_mass: &Tensor) -> Result<Results> {
+        Ok((walk.least(log_mass, -1.0, 1)?.1, None))
     }
 }

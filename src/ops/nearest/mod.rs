@@ -1,6 +1,7 @@
 //! The particles nearest to each point.
 
 mod cpu;
+mod cuda;
 mod product;
 mod tree;
 
@@ -8,6 +9,7 @@ use anyhow::{Result, bail};
 use tch::{Kind, Tensor};
 
 use super::call::{Call, agree, elements, show};
+use super::cuda::Kernels;
 use super::distance::{self, Pairing};
 use super::measure::reference::gather;
 use super::operator::{Backward, Operator, Plan, Results};
@@ -75,6 +77,10 @@ impl Operator for Nearest {
         let search = Search::new(call)?;
         let rowwise = if search.shared() { vec!["points"] } else { vec!["points", "particles"] };
         Ok(Plan::new(search.batch, &[search.k], rowwise).saving([search.batch, &[search.k]].concat(), Kind::Int64))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

@@ -1,11 +1,13 @@
 //! The masses of the particles.
 
 mod cpu;
+mod cuda;
 
 use anyhow::Result;
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::measure::reference::Formula;
 use super::operator::{Operator, Plan, Results, cpu_kernels};
@@ -27,6 +29,10 @@ impl Operator for PAttention {
 
     fn plan(&self, call: &Call) -> Result<Plan> {
         Measure::new(call).map(|measure| measure.plan(&measure.atoms))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {

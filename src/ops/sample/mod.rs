@@ -2,6 +2,7 @@
 
 use tch::Tensor;
 
+use super::measure::cuda;
 use super::measure::draw::Ladder;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
@@ -43,5 +44,9 @@ impl Pick for Sample {
                 Ok(())
             }
         })
+    }
+
+    fn cuda(call: &Call, walk: &cuda::Walk, tile: &cuda::Tile, log_mass: &Tensor) -> Result<Results> {
+        Ok((draw(&log_mass.exp(), &tile.part(call.tensor(NOISE), walk.rows)), None))
     }
 }

@@ -2,6 +2,7 @@
 
 use tch::Tensor;
 
+use super::measure::cuda;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
 use super::measure::reference::Formula;
@@ -45,5 +46,10 @@ impl Pick for TopK {
                 Ok(())
             }
         })
+    }
+
+    fn cuda(call: &Call, walk: &cuda::Walk, _: &cuda::Tile, log_mass: &Tensor) -> Result<Results> {
+        let (costs, indices) = walk.least(log_mass, -1.0, call.number("k") as i64)?;
+        Ok((indices, Some((-costs).exp())))
     }
 }

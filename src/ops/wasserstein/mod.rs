@@ -1,12 +1,14 @@
 //! The distance from a measure to a point.
 
 mod cpu;
+mod cuda;
 mod reference;
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::call::Call;
+use super::cuda::Kernels;
 use super::measure::Measure;
 use super::operator::{Operator, Plan, Results, cpu_kernels};
 use super::registry::function;
@@ -32,6 +34,10 @@ impl Operator for Wasserstein {
         let p = call.number("p");
         ensure!((1.0..f64::INFINITY).contains(&p), "`p` expected a finite number of at least 1, got {p}");
         Ok(Measure::new(call)?.plan(&[]))
+    }
+
+    fn cuda(&self) -> Option<&dyn Kernels> {
+        Some(self)
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {
