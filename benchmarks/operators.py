@@ -44,37 +44,39 @@ def on_measure(name: str, rows: int, count: int, goal: float | None, extra: tupl
     compare(title, {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(plain, name), make)}, goal)
 
 
-def iterated(
-    title: str,
-    ours: Callable[..., Tensor],
-    peer: Callable[..., Tensor],
-    data: tuple[Tensor, Tensor],
-    space: str,
-    goal: float | None,
-    others: dict[str, Work] | None = None,
-) -> None:
-    """The peer takes the fewest steps that match our worst error against float64, and at most 8."""
-    exact = ours(*(x.double() for x in data), space=space)
-    error = pattn.distance(ours(*data, space=space), exact, space).max()
-    for steps in range(1, 9):
-        theirs = pattn.distance(peer(*data, steps), exact, space).max()
-        if theirs <= 2 * error:
-            break
-    rivals = in_pytorch(peer, lambda function: lambda: function(*data, steps))
-    title += f" (error {error:.0e} against {theirs:.0e} in {steps} steps)"
-    compare(title, {"pattn": lambda: ours(*data, space=space), **rivals, **(others or {})}, goal)
+def iterated(title: str, logits: Tensor, particles: Tensor, space: str, goal: float | None) -> None:
+    """A mean, or for `euclidean` a median. The peer takes the fewest steps that come near our accuracy, and at most 8."""
+    centre, power = (pattn.frechet_median, 1) if space == "euclidean" else (pattn.frechet_mean, 2)
+    start, step = getattr(plain, f"{space}_start"), getattr(plain, f"{space}_step")
+
+    def peer(step: Callable[..., Tensor], steps: int) -> Tensor:
+        mass = logits.softmax(-1)
+        x = start(mass, particles)
+        for _ in range(steps):
+            x = step(x, mass, particles)
+        return x
+
+    ours, exact = centre(logits, particles, space=space), centre(logits.double(), particles.double(), space=space)
+    error, mass = pattn.distance(ours, exact, space).quantile(0.99), logits.softmax(-1)
+    theirs, steps = start(mass, particles), 0
+    while steps < 8 and pattn.distance(theirs, exact, space).quantile(0.99) > 4 * error:
+        theirs, steps = step(theirs, mass, particles), steps + 1
+    costs = [pattn.wasserstein(logits, particles, x.double(), space=space, p=power) for x in (ours, theirs)]
+    title += f" (error {error:.0e} against {pattn.distance(theirs, exact, space).quantile(0.99):.0e} in {steps} steps"
+    title += f", whose cost is {(costs[1] / costs[0] - 1).mean():.0e} more)"
+    rivals = in_pytorch(step, lambda step: partial(peer, step, steps))
+    if space == "spd":
+        del rivals["compiled"]  # its time is all in `eigh`, which does not compile
+    compare(title, {"pattn": lambda: centre(logits, particles, space=space), **rivals}, goal)
 
 
 def sphere_mean(concentration: float, title: str) -> None:
     particles, directions = normalize(torch.randn(2, 4096, 3), dim=-1)
-    logits = concentration * directions @ particles.T + torch.randn(4096, 4096)
-    iterated(title, pattn.frechet_mean, plain.sphere_mean, (logits, particles), "sphere", 5)
+    iterated(title, concentration * directions @ particles.T + torch.randn(4096, 4096), particles, "sphere", 5)
 
 
 def median(title: str) -> None:
-    iterated(
-        title, pattn.frechet_median, plain.median, (torch.randn(1024, 1024), torch.randn(1024, 3)), "euclidean", None
-    )
+    iterated(title, torch.randn(1024, 1024), torch.randn(1024, 3), "euclidean", None)
 
 
 def matrices(*shape: int, side: int) -> Tensor:
@@ -83,7 +85,7 @@ def matrices(*shape: int, side: int) -> Tensor:
 
 
 def separate_means(space: str, title: str) -> None:
-    """geomstats and pyRiemann take one mean a call; `loop` times 20 and the result is scaled to 1,000."""
+    """geomstats and pyRiemann take one mean a call; `loop` times 5 and the result is scaled to 1,000."""
     np.trapz = np.trapezoid  # geomstats imports this old name
     from geomstats.geometry.hypersphere import Hypersphere
     from geomstats.geometry.special_orthogonal import SpecialOrthogonal
@@ -92,21 +94,20 @@ def separate_means(space: str, title: str) -> None:
 
     logits, width = torch.randn(1000, 256), 3 if space == "sphere" else 4
     particles = normalize(normalize(torch.randn(1000, 1, width), dim=-1) + 0.3 * torch.randn(1000, 256, width), dim=-1)
-    peer = partial(plain.sphere_mean, rotation=space == "rotation")
     if space == "spd":
-        particles, peer = matrices(1000, 256, side=3), plain.spd_mean
-    given, masses = particles[:20].double(), logits[:20].double().softmax(-1).numpy()
+        particles = matrices(1000, 256, side=3)
+    given, masses = particles[:5].double(), logits[:5].double().softmax(-1).numpy()
     if space == "rotation":
-        given = pattn.attention(torch.zeros(20, 256, 1), given[:, :, None], space=space)
+        given = pattn.attention(torch.zeros(5, 256, 1), given[:, :, None], space=space)
     estimator = FrechetMean(Hypersphere(2) if space == "sphere" else SpecialOrthogonal(3))
 
     def loop() -> None:
         for points, mass in zip(given.numpy(), masses, strict=True):
             mean_riemann(points, sample_weight=mass) if space == "spd" else estimator.fit(points, weights=mass)
 
-    library = 50 * milliseconds({"loop": loop}, 0)["loop"]
+    library = 200 * milliseconds({"loop": loop}, 0)["loop"]
     title += f" ({'pyRiemann' if space == 'spd' else 'geomstats'} {library:.0f} ms)"
-    iterated(title, pattn.frechet_mean, peer, (logits, particles), space, 5)
+    iterated(title, logits, particles, space, 5)
 
 
 def large_matrices(title: str) -> None:

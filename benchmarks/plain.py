@@ -59,22 +59,27 @@ def _combine(factors: Tensor, particles: Tensor) -> Tensor:
     return factors @ particles if particles.dim() == 2 else (factors[:, None] @ particles)[:, 0]
 
 
-def sphere_mean(logits: Tensor, particles: Tensor, steps: int, rotation: bool = False) -> Tensor:
-    """Karcher's iteration, from the normalised straight average."""
-    mass = logits.softmax(-1)
-    if rotation:
-        x = particles.expand(len(mass), -1, -1)[torch.arange(len(mass)), mass.argmax(-1)]
-        x = normalize(_combine(mass * _products(x, particles).sign(), particles), dim=-1)
-    else:
-        x = normalize(_combine(mass, particles), dim=-1)
-    for _ in range(steps):
-        cos = _products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7)
-        pulls = mass * (cos.sign() * cos.abs().acos() if rotation else cos.acos()) * (1 - cos * cos).rsqrt()
-        step = _combine(pulls, particles)
-        step = step - (step * x).sum(-1, keepdim=True) * x
-        length = step.norm(dim=-1, keepdim=True)
-        x = normalize(length.cos() * x + (length / math.pi).sinc() * step, dim=-1)
-    return x
+def sphere_start(mass: Tensor, particles: Tensor) -> Tensor:
+    return normalize(_combine(mass, particles), dim=-1)
+
+
+def rotation_start(mass: Tensor, particles: Tensor) -> Tensor:
+    heaviest = particles[torch.arange(len(mass)), mass.argmax(-1)]
+    return sphere_start(mass * _products(heaviest, particles).sign(), particles)
+
+
+def sphere_step(x: Tensor, mass: Tensor, particles: Tensor, rotation: bool = False) -> Tensor:
+    """Karcher's iteration."""
+    cos = _products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7)
+    pulls = mass * (cos.sign() * cos.abs().acos() if rotation else cos.acos()) * (1 - cos * cos).rsqrt()
+    step = _combine(pulls, particles)
+    step = step - (step * x).sum(-1, keepdim=True) * x
+    length = step.norm(dim=-1, keepdim=True)
+    return normalize(length.cos() * x + (length / math.pi).sinc() * step, dim=-1)
+
+
+def rotation_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
+    return sphere_step(x, mass, particles, rotation=True)
 
 
 def _apply(function: str, matrices: Tensor) -> Tensor:
@@ -82,23 +87,23 @@ def _apply(function: str, matrices: Tensor) -> Tensor:
     return (vectors * getattr(values, function)()[..., None, :]) @ vectors.mT
 
 
-def spd_mean(logits: Tensor, particles: Tensor, steps: int) -> Tensor:
-    mass = logits.softmax(-1)[..., None, None]
-    x = (mass * particles).sum(1)
-    for _ in range(steps):
-        root, inverse = _apply("sqrt", x), _apply("rsqrt", x)[:, None]
-        x = root @ _apply("exp", (mass * _apply("log", inverse @ particles @ inverse)).sum(1)) @ root
-    return x
+def spd_start(mass: Tensor, particles: Tensor) -> Tensor:
+    return (mass[..., None, None] * particles).sum(1)
 
 
-def median(logits: Tensor, particles: Tensor, steps: int) -> Tensor:
-    """Weiszfeld's iteration."""
-    mass = logits.softmax(-1)
-    x = mass @ particles
-    for _ in range(steps):
-        pulls = mass / distances(x, particles).clamp_min(1e-9)
-        x = pulls @ particles / pulls.sum(-1, keepdim=True)
-    return x
+def spd_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
+    root, inverse = _apply("sqrt", x), _apply("rsqrt", x)[:, None]
+    return root @ _apply("exp", spd_start(mass, _apply("log", inverse @ particles @ inverse))) @ root
+
+
+def euclidean_start(mass: Tensor, particles: Tensor) -> Tensor:
+    return mass @ particles
+
+
+def euclidean_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
+    """Weiszfeld's iteration for the median."""
+    pulls = mass / distances(x, particles).clamp_min(1e-9)
+    return pulls @ particles / pulls.sum(-1, keepdim=True)
 
 
 def medoid(logits: Tensor, particles: Tensor) -> Tensor:

@@ -1,14 +1,14 @@
-from pathlib import Path
-
 import pytest
 
 import torch
+
+from _pattn_native import native_file
 
 
 @pytest.fixture(scope="session")
 def pattn_cli():
     """The path of the binary."""
-    return Path(__file__).parents[1] / "target/release/pattn"
+    return native_file("pattn-{}", torch.__version__)
 
 
 @pytest.fixture(autouse=True)

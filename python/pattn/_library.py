@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-torch.ops.load_library(Path(__file__).with_name("libpattn.so"))  # type: ignore[no-untyped-call]
+from _pattn_native import native_file
+
+torch.ops.load_library(native_file("libpattn-{}.so", torch.__version__))  # type: ignore[no-untyped-call]
 
 
 def empty_cache() -> None:

@@ -10,36 +10,55 @@ unsafe extern "C" {
     fn pattn_recycled(tensor: *mut torch_sys::C_tensor, count: i64) -> bool;
 }
 
-/// A contiguous CPU tensor of `T`, to read.
-pub struct Dense<T>(Tensor, std::marker::PhantomData<T>);
+/// The elements of a contiguous CPU tensor of `T`. Asking libtorch for them is too slow to do for each row.
+fn elements<T>(tensor: &Tensor) -> *mut [T] {
+    let count = tensor.numel();
+    std::ptr::slice_from_raw_parts_mut(
+        if count == 0 { std::ptr::dangling_mut() } else { tensor.data_ptr().cast() },
+        count,
+    )
+}
 
-// SAFETY: a shared `Dense` only reads its tensor's address, length and elements.
+/// A contiguous CPU tensor of `T`, to read.
+pub struct Dense<T>(#[expect(dead_code, reason = "owns the memory")] Tensor, *const [T]);
+
+// SAFETY: a `Dense` only reads its elements, and a tensor may be dropped on any thread.
 unsafe impl<T: Sync> Sync for Dense<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Send for Dense<T> {}
 
 impl<T: Element> Dense<T> {
     /// Converts and copies only if `tensor` is not already laid out so.
     pub fn new(tensor: &Tensor) -> Self {
         let ready = tensor.kind() == T::KIND && tensor.device() == Device::Cpu && tensor.is_contiguous();
-        let tensor =
-            if ready { tensor.shallow_clone() } else { tensor.to_device(Device::Cpu).to_kind(T::KIND).contiguous() };
-        Self(tensor, std::marker::PhantomData)
+        let tensor = if ready {
+            tensor.shallow_clone()
+        } else {
+            let copy = Fresh::<T>::empty(&[tensor.numel()]).tensor();
+            copy.view(&tensor.size()[..]).copy_(&tensor.detach());
+            copy
+        };
+        let elements = elements(&tensor);
+        Self(tensor, elements)
     }
 }
 
-impl<T: Element> std::ops::Deref for Dense<T> {
+impl<T> std::ops::Deref for Dense<T> {
     type Target = [T];
     fn deref(&self) -> &[T] {
-        match self.0.numel() {
-            0 => &[],
-            // SAFETY: `new` made the tensor contiguous, on the CPU and of type `T`. The slice borrows
-            // it, and as for any operator, the caller does not write to an input during the call.
-            count => unsafe { std::slice::from_raw_parts(self.0.data_ptr().cast(), count) },
-        }
+        // SAFETY: `new` made the tensor contiguous, on the CPU and of type `T`. The slice borrows
+        // it, and as for any operator, the caller does not write to an input during the call.
+        unsafe { &*self.1 }
     }
 }
 
 /// A new CPU tensor of `T` that nothing else can see yet, to write.
-pub struct Fresh<T>(Tensor, std::marker::PhantomData<T>);
+pub struct Fresh<T>(Tensor, *mut [T]);
+
+// SAFETY: a shared `Fresh` gives access to nothing.
+unsafe impl<T: Sync> Sync for Fresh<T> {}
+// SAFETY: it is the only handle to its elements.
+unsafe impl<T: Send> Send for Fresh<T> {}
 
 impl<T: Element> Fresh<T> {
     /// The contents are arbitrary: the caller writes every element.
@@ -53,7 +72,8 @@ impl<T: Element> Fresh<T> {
             assert!(found, "not enough memory for {count} numbers");
             tensor = tensor.resize_(shape.collect::<Vec<_>>());
         }
-        Self(tensor, std::marker::PhantomData)
+        let elements = elements(&tensor);
+        Self(tensor, elements)
     }
 
     /// Filled with zeros.
@@ -65,12 +85,9 @@ impl<T: Element> Fresh<T> {
 
     /// The elements, in row-major order.
     pub fn numbers(&mut self) -> &mut [T] {
-        match self.0.numel() {
-            0 => &mut [],
-            // SAFETY: `empty` allocated this many elements of `T`, for which any bytes are valid, and
-            // `self` is the only handle to them.
-            count => unsafe { std::slice::from_raw_parts_mut(self.0.data_ptr().cast(), count) },
-        }
+        // SAFETY: `empty` allocated these elements of `T`, for which any bytes are valid, and `self` is
+        // the only handle to them.
+        unsafe { &mut *self.1 }
     }
 
     /// Hands the tensor over.
@@ -80,36 +97,41 @@ impl<T: Element> Fresh<T> {
 }
 
 /// Rows of blocks for a kernel's own use. Their contents are arbitrary, but for a zero block at the end of each.
-pub struct Scratch<T>(#[expect(dead_code, reason = "owns the memory")] Option<Fresh<T>>, *mut [Block<T>]);
-
-// SAFETY: the pointer is to memory that the value owns, and is reached only through `&self` and `&mut self`.
-unsafe impl<T: Sync> Sync for Scratch<T> {}
+pub struct Scratch<T>(Option<Fresh<T>>);
 
 impl<T: Real> Scratch<T> {
     /// `rows` rows of `groups` blocks.
     pub fn new(rows: usize, groups: usize) -> Self {
-        let mut memory = (rows * groups > 0).then(|| Fresh::empty(&[rows * groups * T::LANES]));
-        // PyTorch aligns its memory to 64 bytes, as blocks need.
-        let blocks = memory.as_mut().map_or(&mut [][..], |memory| bytemuck::cast_slice_mut(memory.numbers()));
-        blocks.chunks_mut(groups.max(1)).for_each(|row| row[groups - 1] = Block::ZERO);
-        let blocks = std::ptr::from_mut(blocks);
-        Self(memory, blocks)
+        let mut scratch = Self((rows * groups > 0).then(|| Fresh::empty(&[rows * groups * T::LANES])));
+        scratch.chunks_mut(groups.max(1)).for_each(|row| row[groups - 1] = Block::ZERO);
+        scratch
     }
 }
 
-impl<T> std::ops::Deref for Scratch<T> {
+// PyTorch aligns its memory to 64 bytes, as blocks need.
+impl<T: Real> std::ops::Deref for Scratch<T> {
     type Target = [Block<T>];
     fn deref(&self) -> &[Block<T>] {
-        // SAFETY: the blocks live in the tensor that `self` owns.
-        unsafe { &*self.1 }
+        // SAFETY: as for `Fresh::numbers`, which this borrow excludes.
+        self.0.as_ref().map_or(&[], |memory| bytemuck::cast_slice(unsafe { &*memory.1 }))
     }
 }
 
-impl<T> std::ops::DerefMut for Scratch<T> {
+impl<T: Real> std::ops::DerefMut for Scratch<T> {
     fn deref_mut(&mut self) -> &mut [Block<T>] {
-        // SAFETY: as above, and `self` is borrowed uniquely.
-        unsafe { &mut *self.1 }
+        self.0.as_mut().map_or(&mut [], |memory| bytemuck::cast_slice_mut(memory.numbers()))
     }
+}
+
+/// Asks for the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, and every x86-64 processor has it.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+    }
+    let _ = address;
 }
 
 /// Evaluates `body` with `T` as `f64` if `kind` is `Double`, and as `f32` otherwise.

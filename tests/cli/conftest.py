@@ -42,7 +42,9 @@ class Pattn:
     def fit(self, table, options, steps=10):
         """Fits `table` into m.safetensors, and returns the messages."""
         self.write("train.csv", table)
-        return self.succeeds(f"fit train.csv --out m.safetensors --steps {steps} --members 2 --particles 512  {options}")[1]
+        return self.succeeds(
+            f"fit train.csv --out m.safetensors --steps {steps} --members 2 --particles 512  {options}"
+        )[1]
 
     def refuses(self, table, options, *phrases):
         self.write("train.csv", table)

@@ -95,17 +95,20 @@ fn starts<T: Real>(problem: Problem<T>, count: usize, at: &mut Local<T>) -> Vec<
 pub fn search<T: Real>(problem: Problem<T>, descent: &mut Descent<T>) -> Result<()> {
     // Each particle puts a ridge in the cost opposite itself, so few particles make the deepest local minima.
     let mut descents = (4096 / problem.particles.count).clamp(2, 32);
-    let (count, gap) = (4 * descents, 0.7 / (descents as f64).sqrt());
+    let (count, gap) = (4 * descents, (2.0 / descents as f64).max(0.1));
     let gap = gap * problem.metric.parts.iter().map(|part| part.factor.scale()).fold(f64::INFINITY, f64::min);
     let (mut best, mut visited) =
         ((descent.here.cost, descent.here.x.clone(), descent.here.held), vec![descent.here.x.clone()]);
-    for start in starts(problem, count, &mut descent.here) {
+    let starts = starts(problem, count, &mut descent.here);
+    // With many particles the cost is nearly smooth, and a start high up its slopes leads nowhere new.
+    let hopeless = best.0 + (starts[starts.len() - 1].cost - best.0).max(0.0) * descents as f64 / 8.0;
+    for start in starts {
         let near = |x: &Vec<Block<T>>| {
             let mut squared = [Block::ZERO];
             problem.metric.squared([Strided(x, 0), Strided(&start.x, 0)], &mut squared);
             squared[0][0].wide() < gap * gap
         };
-        if descents == 0 || (start.cost >= best.0 && visited.iter().any(near)) {
+        if descents == 0 || start.cost > hopeless || (start.cost >= best.0 && visited.iter().any(near)) {
             continue;
         }
         descents -= 1;

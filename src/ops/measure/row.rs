@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::walk::{Logits, Walk};
 use crate::kernel::elementary::exp;
+use crate::kernel::memory::prefetch;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
 use crate::kernel::sums::{greatest, total};
 use crate::space::cloud::Cloud;
@@ -65,17 +66,22 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 
     /// Finds the masses of row `index`, whose part of a fused head's tile is `tile`. Returns whether it has any.
-    pub fn weigh(&mut self, index: usize, tile: &[Block<T>]) -> bool {
-        match &self.walk.logits {
-            Logits::Fused(head) => head.logits(tile, &mut self.logits),
-            Logits::Stored(logits) => {
-                let count = self.walk.measure.atoms[0] as usize;
-                let (own, padding) = flat_mut(&mut self.logits).split_at_mut(count);
-                own.copy_from_slice(&logits[index * count..][..count]);
-                padding.fill(T::neg_infinity());
+    /// Meanwhile it fetches the next row's logits, and the memory `soon` to be written.
+    pub fn weigh(&mut self, index: usize, tile: &[Block<T>], soon: &[u8]) -> bool {
+        let (count, mut next) = (self.walk.measure.atoms[0] as usize, tile.as_ptr_range().end.cast());
+        let top = match &self.walk.logits {
+            Logits::Fused(head) => {
+                head.logits(tile, &mut self.logits);
+                greatest(&self.logits)
             }
-        }
-        self.offset = softmax(&mut self.logits, &mut self.chances);
+            Logits::Stored(logits) => {
+                let own = &logits[index * count..][..count];
+                next = own.as_ptr_range().end.cast();
+                copy_padded(own, &mut self.logits)
+            }
+        };
+        let soon = if soon.len() < count * size_of::<T>() { next } else { soon.as_ptr().cast() };
+        self.offset = softmax(&mut self.logits, top, &mut self.chances, [next, soon]);
         if let Some(weights) = &self.walk.weights {
             weights.spread_mass(flat(&self.chances), flat_mut(&mut self.mass));
             weights.spread_scores(flat(&self.logits), flat_mut(&mut self.scores));
@@ -89,7 +95,7 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 
     /// Reads row `index`. Returns whether it has any mass.
-    pub fn load(&mut self, index: usize, tile: &[Block<T>]) -> Result<bool> {
+    pub fn load(&mut self, index: usize, tile: &[Block<T>], soon: &[u8]) -> Result<bool> {
         let walk = self.walk;
         if !walk.measure.shared {
             let origin = Origin("particles", &walk.leading, index * self.particles.count);
@@ -98,7 +104,7 @@ impl<'a, T: Real> Loader<'a, T> {
         if walk.targets.count > 0 {
             walk.targets.broadcast(index, 0..self.target.len(), &mut self.target);
         }
-        Ok(self.weigh(index, tile))
+        Ok(self.weigh(index, tile, soon))
     }
 
     /// The row that [`Loader::load`] read.
@@ -116,13 +122,39 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 }
 
-/// Takes the greatest from `logits`, and writes their softmax. Returns the logarithm of its
-/// denominator, which is NaN if all are −∞ or one is NaN or +∞.
-fn softmax<T: Real>(logits: &mut [Block<T>], out: &mut [Block<T>]) -> f64 {
-    let (top, out) = (greatest(logits), &mut out[..logits.len()]);
+/// Copies `logits` into blocks padded with −∞, and returns the greatest.
+fn copy_padded<T: Real>(logits: &[T], out: &mut [Block<T>]) -> T {
     simd!(T, |z| {
+        let (pairs, mut tops) = (logits.chunks_exact(2 * T::LANES), [z.splat(f64::NEG_INFINITY); 2]);
+        let (whole, rest) = out.split_at_mut(2 * pairs.len());
+        if !rest.is_empty() {
+            rest.fill(Block::splat(T::neg_infinity()));
+            flat_mut(rest)[..pairs.remainder().len()].copy_from_slice(pairs.remainder());
+            tops = [z.load(&rest[0]), z.load(&rest[rest.len() - 1])];
+        }
+        for (pair, out) in pairs.zip(whole.chunks_exact_mut(2)) {
+            for half in 0..2 {
+                let logits = z.read(&pair[half * T::LANES..][..T::LANES]);
+                logits.store(&mut out[half]);
+                tops[half] = tops[half].max(logits);
+            }
+        }
+        tops[0].max(tops[1]).largest()
+    })
+}
+
+/// Takes their greatest, `top`, from `logits`, and writes their softmax. Returns the logarithm of its
+/// denominator, which is NaN if all are −∞ or one is NaN or +∞. Memory would idle meanwhile, so this
+/// fetches as many blocks from each of `ahead`.
+fn softmax<T: Real>(logits: &mut [Block<T>], top: T, out: &mut [Block<T>], ahead: [*const Block<T>; 2]) -> f64 {
+    simd!(T, |z| {
+        // Moving the borrows here lets the compiler keep them in registers.
+        let (logits, top, ahead) = (logits, z.fill(top), ahead);
+        let out = &mut out[..logits.len()];
         let sum = total!(z, i in logits.len() => {
-            let shifted = z.load(&logits[i]) - z.fill(top);
+            prefetch(ahead[0].wrapping_add(i));
+            prefetch(ahead[1].wrapping_add(i));
+            let shifted = z.load(&logits[i]) - top;
             let term = exp(shifted);
             shifted.store(&mut logits[i]);
             term.store(&mut out[i]);

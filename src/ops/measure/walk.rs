@@ -69,7 +69,7 @@ pub(super) struct Tiles<'a, T> {
 }
 
 /// Row `i` of a tile.
-pub(super) fn tile_row<T>((blocks, groups): &(Scratch<T>, usize), i: usize) -> &[Block<T>] {
+pub(super) fn tile_row<T: Real>((blocks, groups): &(Scratch<T>, usize), i: usize) -> &[Block<T>] {
     &blocks[i * groups..][..*groups]
 }
 
@@ -142,7 +142,7 @@ impl<'a, T: Real> Walk<'a, T> {
         let (mass, products) = (&mut tiles.mass[..rows.len() * groups], &tiles.products);
         parallel(shares.iter().zip(&mut tiles.loaders).zip(cut(mass, groups, &shares)), |((share, loader), mass)| {
             for (index, out) in share.clone().zip(mass.chunks_mut(groups)) {
-                loader.weigh(index, tile_row(products, index - rows.start));
+                loader.weigh(index, tile_row(products, index - rows.start), &[]);
                 // Drops the NaN of a row with no mass, and masses whose products would be slow subnormals.
                 simd!(T, |z| for (mass, out) in loader.mass().iter().zip(out) {
                     z.load(mass).only(z.splat(T::TINY.sqrt()).lt(z.load(mass))).store(out);
@@ -159,7 +159,7 @@ impl<'a, T: Real> Walk<'a, T> {
 
     /// Folds each row into `widths[0]` outputs and `widths[1]` saved numbers. Each thread gets a fold from
     /// `make`. A row with no mass gets `nothing` and NaN.
-    pub fn forward<O: Element + Copy + Send + Sync, F>(
+    pub fn forward<O: Element + bytemuck::Pod + Send + Sync, F>(
         &'a self,
         widths: [usize; 2],
         nothing: O,
@@ -181,7 +181,7 @@ impl<'a, T: Real> Walk<'a, T> {
                 for (i, index) in share.clone().enumerate() {
                     let (out, saved) =
                         (&mut out[i * widths[0]..][..widths[0]], &mut saved[i * widths[1]..][..widths[1]]);
-                    if loader.load(index, tile_row(&tiles.products, index - rows.start))? {
+                    if loader.load(index, tile_row(&tiles.products, index - rows.start), bytemuck::cast_slice(out))? {
                         fold(&loader.row(index, tile_row(&tiles.staged, index - rows.start)), out, saved)?;
                     } else {
                         out.fill(nothing);

@@ -74,12 +74,19 @@ fn nth<X>(slice: &mut [X], width: usize, i: usize) -> &mut [X] {
     &mut slice[i * width..][..width]
 }
 
-/// Turns the `slope` for the softmax `chances`, or for their logarithms, into that for the logits.
-fn softmax_back<T: Real>(chances: &[Block<T>], logarithmic: bool, slope: &mut [Block<T>]) {
+/// Turns the `slope` for the softmax `chances`, or for their logarithms, into that for the logits. It
+/// goes to `out`, or stays in place if that is empty.
+fn softmax_back<T: Real>(chances: &[Block<T>], logarithmic: bool, slope: &mut [Block<T>], out: &mut [T]) {
     let mean = if logarithmic { sum(slope) } else { dot(chances, slope) };
-    simd!(T, |z| for (chance, out) in chances.iter().zip(slope) {
-        let (chance, slope) = (z.load(chance), z.load(out));
-        if logarithmic { slope - chance * mean } else { (slope - mean) * chance }.store(out);
+    simd!(T, |z| {
+        let (mut whole, mean, logarithmic) = (out.chunks_exact_mut(T::LANES), z.splat(mean), logarithmic);
+        for (chance, block) in chances.iter().zip(&mut *slope) {
+            let (chance, slope) = (z.load(chance), z.load(block));
+            let found = if logarithmic { slope - chance * mean } else { (slope - mean) * chance };
+            found.store(if let Some(out) = whole.next() { out } else { block });
+        }
+        let rest = whole.into_remainder();
+        rest.copy_from_slice(&slope[slope.len() - 1][..rest.len()]);
     });
 }
 
@@ -96,7 +103,7 @@ impl<T: Real> Worker<T> {
         staged: &[Block<T>],
         own: Own<T>,
     ) -> Result<()> {
-        if !loader.load(index, own.products)? {
+        if !loader.load(index, own.products, bytemuck::cast_slice(own.first))? {
             own.first.fill(T::zero());
             own.particles.fill(T::zero());
             own.products.fill(Block::ZERO);
@@ -121,10 +128,10 @@ impl<T: Real> Worker<T> {
             weights.gather(flat(slope), logarithmic, chances, flat_mut(&mut self.logits), sum);
             slope = &mut self.logits;
         }
-        softmax_back(&loader.chances, logarithmic, slope);
         match &walk.logits {
-            Logits::Stored(_) => own.first.copy_from_slice(&flat(slope)[..own.first.len()]),
+            Logits::Stored(_) => softmax_back(&loader.chances, logarithmic, slope, own.first),
             Logits::Fused(head) => {
+                softmax_back(&loader.chances, logarithmic, slope, &mut []);
                 simd!(T, |z| for (slope, out) in slope.iter().zip(self.bias.next()) {
                     z.load(slope).add_to(out);
                 });

@@ -49,16 +49,19 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
                 _ => upstream * value / p,
             };
             row.squared_from(row.target, slopes.spare);
-            simd!(T, |z| for ((mass, spare), out) in row.mass.iter().zip(&mut *slopes.spare).zip(&mut *slopes.mass) {
-                let (mass, squared) = (z.load(mass), z.load(spare));
-                let slope = match p {
-                    1.0 => squared.sqrt(),
-                    2.0 => squared,
-                    _ => power(squared, (value * value).max(T::TINY), p, mass),
-                } * factor;
-                slope.store(out);
-                if points {
-                    (mass * slope * p * squared.inverse_or_zero()).store(spare);
+            simd!(T, |z| {
+                let (p, factor, points) = (p, z.splat(factor), points);
+                for ((mass, spare), out) in row.mass.iter().zip(&mut *slopes.spare).zip(&mut *slopes.mass) {
+                    let (mass, squared) = (z.load(mass), z.load(spare));
+                    let slope = match p {
+                        1.0 => squared.sqrt(),
+                        2.0 => squared,
+                        _ => power(squared, (value * value).max(T::TINY), p, mass),
+                    } * factor;
+                    slope.store(out);
+                    if points {
+                        (mass * slope * p * squared.inverse_or_zero()).store(spare);
+                    }
                 }
             });
             slopes.pull_target(row);
