@@ -1,5 +1,4 @@
 import pytest
-
 import torch
 
 from _pattn_native import native_file

@@ -2,9 +2,9 @@
 
 import math
 
-import pattn
-
 import torch
+
+import pattn
 
 DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 

@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-import pattn
 import pytest
+import torch
 from pyriemann.geometry.mean import mean_logeuclid, mean_riemann
 from samples import SPACES, points
 from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
-import torch
+import pattn
 
 CENTRES = [(pattn.frechet_mean, 2), (pattn.frechet_median, 1)]
 

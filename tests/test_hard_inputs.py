@@ -2,12 +2,12 @@
 
 import math
 
-import pattn
 import pytest
+import torch
 from samples import DEVICES, OPERATORS, SPACES, convert, evaluate, first, operator, points
 from torch.testing import assert_close
 
-import torch
+import pattn
 
 DTYPES = [torch.float32, torch.float64]
 ON_MEASURES = [label for label, make in OPERATORS.items() if {"logits", "particles"} <= set(make("sphere:3"))]

@@ -4,13 +4,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import pattn
 import pytest
+import torch
 from samples import EVERY, RANDOM, convert, evaluate, first, operator, tensors
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
-import torch
+import pattn
 
 LABELS = [label for label in EVERY if not label.endswith("/dot") and not label[-1].isdigit()]
 scripting = pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this PyTorch has no TorchScript")
@@ -33,7 +33,9 @@ def positional(label, given):
 
 def test_every_operator_has_samples():
     names = {name[7:] for name in torch._C._dispatch_get_all_op_names() if name.startswith("pattn::")}
-    assert {name for name in names if not name.startswith("_")} == {label.split("/")[0] for label in EVERY}
+    assert {name for name in names if not name.removeprefix("fused_").startswith("_")} == {
+        label.split("/")[0] for label in EVERY
+    }
 
 
 @pytest.mark.parametrize("label", LABELS)

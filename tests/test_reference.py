@@ -2,12 +2,12 @@
 
 import random
 
-import pattn
 import pytest
+import torch
 from samples import EVERY, FUSED, OPERATORS, SPACES, convert, evaluate, first, operator, points, reference, tensors
 from torch.testing import assert_close
 
-import torch
+import pattn
 
 
 @pytest.mark.parametrize("space", SPACES)

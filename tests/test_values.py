@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 import ot
-import pattn
 import pytest
+import torch
 from pyriemann.geometry.distance import distance_logeuclid, distance_riemann
 from samples import points
 from scipy.spatial.transform import Rotation
 from scipy.stats import chisquare
 from torch.testing import assert_close
 
-import torch
+import pattn
 
 
 def tensor(values):

@@ -16,6 +16,7 @@ pub(crate) mod operator;
 mod p_attention;
 pub(crate) mod registry;
 mod sample;
+mod sharded;
 mod topk;
 mod wasserstein;
 
@@ -30,6 +31,7 @@ pub use mode::{fused_mode, mode};
 pub use nearest::nearest;
 pub use p_attention::p_attention;
 pub use sample::{fused_sample, sample};
+pub use sharded::{Shard, ShardedLoss};
 pub use topk::{fused_topk, topk};
 pub use wasserstein::{fused_wasserstein, wasserstein};
 
@@ -48,5 +50,6 @@ const OPERATORS: &[&dyn operator::Operator] = &[
     &measure::pick::Picking(topk::TopK),
     &nearest::Nearest,
     &p_attention::PAttention,
+    &sharded::Normalisers,
     &wasserstein::Wasserstein,
 ];

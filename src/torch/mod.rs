@@ -3,3 +3,4 @@
 mod ffi;
 mod objects;
 mod operators;
+mod sharded;

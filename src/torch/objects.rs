@@ -17,7 +17,7 @@ pub type Reply = (Value, Vec<Tensor>);
 type Handler = fn(&Object, Value, Vec<Tensor>) -> Result<Reply>;
 
 /// The handler of each kind of object.
-const HANDLERS: &[(&str, Handler)] = &[];
+const HANDLERS: &[(&str, Handler)] = &[("sharded", super::sharded::call)];
 
 /// Holds one value, which several threads may use at once.
 #[derive(Default)]

@@ -10,9 +10,9 @@ import tempfile
 from ctypes import CFUNCTYPE, c_bool, c_char_p, c_size_t, c_ulong, c_void_p
 from pathlib import Path
 
-import pattn
-
 import torch
+
+import pattn
 
 HERE = Path(__file__).parent
 LIBRARY = ctypes.CDLL(Path(pattn.__file__).with_name("libpattn.so"))

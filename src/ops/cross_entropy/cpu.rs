@@ -3,37 +3,38 @@ use crate::ops::measure::prelude::*;
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let (measure, bandwidth) = (Measure::new(call)?, call.number("bandwidth"));
-    Walk::<T>::new(call, &measure, View::Intrinsic)?.loss(|row, spare| {
-        let scale = labels(row, bandwidth, spare);
+    Walk::<T>::new(call, &measure, View::Intrinsic)?.lazy().loss(|row, spare| {
+        let (log_sum, scale) = (row.log_sum(), labels(row, bandwidth, spare).0);
         let score = simd!(T, |z| total!(z, i in spare.len() => {
             let label = z.load(&spare[i]);
-            label * z.load(&row.scores[i]).only(label.positive())
+            label * (z.load(&row.scores[i]) - z.fill(row.top)).only(label.positive())
         }));
-        row.offset - score * scale
+        [log_sum - score * scale, log_sum]
     })
 }
 
 pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let (measure, bandwidth) = (Measure::new(call)?, call.number("bandwidth"));
-    let (output, upstream) = (Dense::<T>::new(&back.output), Dense::<T>::new(&back.upstream));
-    Walk::new(call, &measure, View::Intrinsic)?.backward(call, back, None, || {
+    let [output, log_sums, upstream] = [&back.output, &back.saved, &back.upstream].map(Dense::<T>::new);
+    Walk::new(call, &measure, View::Intrinsic)?.lazy().backward(call, back, None, || {
         |row: &Row<T>, slopes: &mut Slopes<T>| {
-            let factor = -upstream[row.index].wide() * labels(row, bandwidth, slopes.spare);
+            let (log_sum, upstream) = (log_sums[row.index].wide(), upstream[row.index].wide());
+            let factors = [upstream * (-log_sum).exp(), upstream * labels(row, bandwidth, slopes.spare).0];
             let sharpness = sharpness(bandwidth).filter(|_| slopes.wants_points());
-            // The mean score under the labels. Moving a particle that scores above it nearer lowers the loss.
-            let mean = row.offset - output[row.index].wide();
-            slopes.logarithmic = true;
-            simd!(
-                T,
-                |z| for ((score, spare), out) in row.scores.iter().zip(&mut *slopes.spare).zip(&mut *slopes.mass) {
+            slopes.for_scores = true;
+            simd!(T, |z| {
+                let (terms, sharpness, factors) = (row.terms(), sharpness, [z.splat(factors[0]), z.splat(factors[1])]);
+                // The mean score under the labels. Moving a particle that scores above it nearer lowers the loss.
+                let mean = z.splat(log_sum - output[row.index].wide());
+                for (i, (spare, out)) in slopes.spare.iter_mut().zip(&mut *slopes.mass).enumerate() {
                     let label = z.load(spare);
-                    (label * factor).store(out);
+                    (terms.at(z, i) * factors[0] - label * factors[1]).store(out);
                     if let Some(sharpness) = sharpness {
-                        ((z.load(score) - mean).only(label.positive()) * label * (-2.0 * factor) * sharpness)
-                            .store(spare);
+                        let excess = (z.load(&row.scores[i]) - z.fill(row.top) - mean).only(label.positive());
+                        (excess * label * factors[1] * 2.0 * sharpness).store(spare);
                     }
                 }
-            );
+            });
             if sharpness.is_some() {
                 slopes.pull_target(row);
             }

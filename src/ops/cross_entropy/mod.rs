@@ -33,7 +33,9 @@ impl Operator for CrossEntropy {
     fn plan(&self, call: &Call) -> Result<Plan> {
         let bandwidth = call.number("bandwidth");
         ensure!(bandwidth >= 0.0, "`bandwidth` expected at least 0, got {bandwidth}");
-        Ok(Measure::new(call)?.plan(&[]))
+        let measure = Measure::new(call)?;
+        // Saves the logarithm of the softmax's denominator.
+        Ok(measure.plan(&[]).saving(measure.per_row(&[]), call.kind()))
     }
 
     fn cuda(&self) -> Option<&dyn Kernels> {

@@ -11,8 +11,8 @@ pub fn sharpness(bandwidth: f64) -> Option<f64> {
 }
 
 /// Writes labels in proportion to `exp(−d² / 2 bandwidth²)` on the particles that are not masked.
-/// Returns the factor that makes them sum to 1.
-pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> f64 {
+/// Returns the factor that makes them sum to 1, and the least squared distance.
+pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> (f64, f64) {
     row.squared_from(row.target, out);
     simd!(T, |z| {
         let far = z.splat(f64::INFINITY);
@@ -23,7 +23,7 @@ pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> f6
             squared.store(out);
         }
         let (least, sharpness) = (z.fill(least.smallest()), sharpness(bandwidth));
-        1.0 / total!(z, i in out.len() => {
+        let sum = total!(z, i in out.len() => {
             let squared = z.load(&out[i]);
             let label = match sharpness {
                 Some(sharpness) => exp((least - squared) * sharpness).only(squared.lt(far)),
@@ -31,6 +31,7 @@ pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> f6
             };
             label.store(&mut out[i]);
             label
-        })
+        });
+        (1.0 / sum, least.largest().wide())
     })
 }

@@ -19,6 +19,8 @@ pub trait Pick: Sync {
     const SCHEMA: &str;
     /// [`Operator::is_random`].
     const RANDOM: bool = false;
+    /// Whether the kernel needs no masses.
+    const LAZY: bool = false;
 
     /// [`Operator::plan`]. The provided method is for one particle per row.
     fn plan(_call: &Call, measure: &Measure) -> Result<Plan> {
@@ -46,7 +48,10 @@ fn given(call: &Call, measure: &Measure) -> Tensor {
 
 impl<P: Pick> Picking<P> {
     fn choose(call: &Call, measure: &Measure) -> Result<Results> {
-        with_real!(call.kind(), |T| P::cpu(call, &Walk::<T>::new(call, measure, View::Intrinsic)?))
+        with_real!(call.kind(), |T| {
+            let walk = Walk::<T>::new(call, measure, View::Intrinsic)?;
+            P::cpu(call, &if P::LAZY { walk.lazy() } else { walk })
+        })
     }
 
     /// The forward pass, given what chooses the indices.

@@ -11,6 +11,8 @@ use crate::space::{ROUNDING, Space};
 /// `R` measures of `M` particles with `W` coordinates. Invalid input is replaced, so it spoils only its own row.
 pub struct Formula {
     pub space: Space,
+    /// `[R, N]`.
+    pub logits: Tensor,
     /// `[R, M]`.
     pub mass: Tensor,
     pub log_mass: Tensor,
@@ -61,7 +63,7 @@ impl Formula {
         };
         let particles = read("particles", [if measure.shared { 1 } else { rows }, count, width]);
         let target = read("target", [rows, 1, width]);
-        Ok(Self { space: measure.space, mass, log_mass, particles, target, spoiled })
+        Ok(Self { space: measure.space, logits, mass, log_mass, particles, target, spoiled })
     }
 
     /// `[R, M]`: which particles are masked.
@@ -74,15 +76,22 @@ impl Formula {
         self.space.squared(&self.target, &self.particles)
     }
 
-    /// `[R, M]`: labels in proportion to `exp(−d² / 2 bandwidth²)` on the particles that are not masked.
-    pub fn labels(&self, bandwidth: f64) -> Tensor {
+    /// The least squared distance `[R, 1]` of a particle that is not masked, and the logarithms `[R, M]` of
+    /// labels in proportion to `exp(−d² / 2 bandwidth²)` that are 1 on it.
+    pub fn label_scores(&self, bandwidth: f64) -> (Tensor, Tensor) {
         let (squared, masked) = (self.squared(), self.masked());
-        let excess = &squared - squared.detach().masked_fill(&masked, f64::INFINITY).amin(-1, true);
+        let least = squared.detach().masked_fill(&masked, f64::INFINITY).amin(-1, true);
+        let excess = squared - &least;
         let scores = match super::labels::sharpness(bandwidth) {
             Some(sharpness) => excess * -sharpness,
             None => excess.zeros_like().masked_fill(&excess.gt(0.0), -f64::INFINITY),
         };
-        scores.masked_fill(&masked, -f64::INFINITY).softmax(-1, None)
+        (least, scores.masked_fill(&masked, -f64::INFINITY))
+    }
+
+    /// `[R, M]`: those labels, scaled to sum to 1.
+    pub fn labels(&self, bandwidth: f64) -> Tensor {
+        self.label_scores(bandwidth).1.softmax(-1, None)
     }
 
     /// `out [R, ...]` with NaN in the spoiled rows.

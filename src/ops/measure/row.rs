@@ -6,17 +6,21 @@ use super::walk::{Logits, Walk};
 use crate::kernel::elementary::exp;
 use crate::kernel::memory::prefetch;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
-use crate::kernel::sums::{greatest, total};
+use crate::kernel::sums::{first, total};
 use crate::space::cloud::Cloud;
 use crate::space::metric::{Metric, Origin, Reader, Strided};
 
 /// A measure with some mass. Lanes past its last particle have mass 0 and score −∞.
 pub struct Row<'a, T> {
     pub index: usize,
+    /// Empty in a lazy walk without weights.
     pub mass: &'a [Block<T>],
-    /// The logarithms of the masses, plus `offset`.
+    /// The logarithms of the masses, up to a constant.
     pub scores: &'a [Block<T>],
-    pub offset: f64,
+    /// A score that no other exceeds, and that the greatest is not far below.
+    pub top: T,
+    /// Memory that is needed next.
+    ahead: [*const Block<T>; 2],
     pub particles: &'a Cloud<T>,
     /// The target, in every lane.
     pub target: &'a [Block<T>],
@@ -25,7 +29,35 @@ pub struct Row<'a, T> {
     pub staged: &'a [Block<T>],
 }
 
+/// The terms of a softmax, before they are divided by their sum.
+#[derive(Clone, Copy)]
+pub struct Terms<'a, T>(&'a [Block<T>], T, [*const Block<T>; 2]);
+
+impl<T: Real> Terms<'_, T> {
+    /// Block `i`. Memory would idle during the exponentials, so this also fetches a block of what comes next.
+    #[inline(always)]
+    pub fn at<V: Lanes<T = T>>(&self, z: V, i: usize) -> V {
+        prefetch(self.2[0].wrapping_add(i));
+        prefetch(self.2[1].wrapping_add(i));
+        exp(z.load(&self.0[i]) - z.fill(self.1))
+    }
+}
+
 impl<T: Real> Row<'_, T> {
+    /// `exp(scores − top)`.
+    #[inline(always)]
+    pub fn terms(&self) -> Terms<'_, T> {
+        Terms(self.scores, self.top, self.ahead)
+    }
+
+    /// The logarithm of the sum of the terms.
+    pub fn log_sum(&self) -> f64 {
+        simd!(T, |z| {
+            let terms = self.terms();
+            total!(z, i in self.scores.len() => terms.at(z, i)).ln()
+        })
+    }
+
     /// The squared distances of the particles from the point `x`.
     pub fn squared_from(&self, x: &[Block<T>], out: &mut [Block<T>]) {
         self.metric.squared([Strided(x, 0), self.particles.all()], out);
@@ -36,10 +68,12 @@ impl<T: Real> Row<'_, T> {
 pub struct Loader<'a, T> {
     walk: &'a Walk<'a, T>,
     pub reader: Reader<'a, T>,
-    /// The logits less their greatest, and their softmax.
+    /// The logits, their softmax and their greatest.
     logits: Vec<Block<T>>,
     pub chances: Vec<Block<T>>,
-    offset: f64,
+    top: T,
+    /// The addresses of the memory that is needed next.
+    ahead: [usize; 2],
     /// With weights, the same for each particle.
     scores: Vec<Block<T>>,
     mass: Vec<Block<T>>,
@@ -57,7 +91,8 @@ impl<'a, T: Real> Loader<'a, T> {
             reader,
             chances: logits.clone(),
             logits,
-            offset: 0.0,
+            top: T::zero(),
+            ahead: [0; 2],
             scores: vec![Block::splat(T::neg_infinity()); mass.len()],
             mass,
             particles: Cloud::zeros(if measure.shared { 0 } else { measure.count() }, width),
@@ -66,27 +101,32 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 
     /// Finds the masses of row `index`, whose part of a fused head's tile is `tile`. Returns whether it has any.
-    /// Meanwhile it fetches the next row's logits, and the memory `soon` to be written.
+    /// `soon` is memory that is about to be written.
     pub fn weigh(&mut self, index: usize, tile: &[Block<T>], soon: &[u8]) -> bool {
-        let (count, mut next) = (self.walk.measure.atoms[0] as usize, tile.as_ptr_range().end.cast());
-        let top = match &self.walk.logits {
-            Logits::Fused(head) => {
-                head.logits(tile, &mut self.logits);
-                greatest(&self.logits)
-            }
+        let count = self.walk.measure.atoms[0] as usize;
+        let (own, next) = match &self.walk.logits {
             Logits::Stored(logits) => {
-                let own = &logits[index * count..][..count];
-                next = own.as_ptr_range().end.cast();
-                copy_padded(own, &mut self.logits)
+                (&logits[index * count..][..count], logits[(index + 1) * count..].as_ptr().addr())
+            }
+            Logits::Fused(head) => {
+                head.logits(tile, &mut self.chances);
+                (flat(&self.chances), tile.as_ptr_range().end.addr())
             }
         };
-        let soon = if soon.len() < count * size_of::<T>() { next } else { soon.as_ptr().cast() };
-        self.offset = softmax(&mut self.logits, top, &mut self.chances, [next, soon]);
+        self.top = copy_padded(own, &mut self.logits);
+        self.ahead = [next, if soon.len() < count * size_of::<T>() { next } else { soon.as_ptr().addr() }];
+        if !self.is_lazy() {
+            softmax(Terms(&self.logits, self.top, self.ahead.map(std::ptr::without_provenance)), &mut self.chances);
+        }
         if let Some(weights) = &self.walk.weights {
             weights.spread_mass(flat(&self.chances), flat_mut(&mut self.mass));
-            weights.spread_scores(flat(&self.logits), flat_mut(&mut self.scores));
+            weights.spread_scores(flat(&self.logits), self.top, flat_mut(&mut self.scores));
         }
-        self.offset.is_finite()
+        self.top.is_finite()
+    }
+
+    fn is_lazy(&self) -> bool {
+        self.walk.lazy && self.mass.is_empty()
     }
 
     /// The masses that [`Loader::weigh`] found.
@@ -111,9 +151,10 @@ impl<'a, T: Real> Loader<'a, T> {
     pub fn row<'b>(&'b self, index: usize, staged: &'b [Block<T>]) -> Row<'b, T> {
         Row {
             index,
-            mass: self.mass(),
+            mass: if self.is_lazy() { &[] } else { self.mass() },
             scores: if self.scores.is_empty() { &self.logits } else { &self.scores },
-            offset: self.offset,
+            top: if self.scores.is_empty() { self.top } else { T::zero() },
+            ahead: self.ahead.map(std::ptr::without_provenance),
             particles: if self.walk.measure.shared { &self.walk.particles } else { &self.particles },
             target: &self.target,
             metric: self.reader.metric(),
@@ -122,41 +163,35 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 }
 
-/// Copies `logits` into blocks padded with −∞, and returns the greatest.
+/// Copies `logits` into blocks padded with −∞. Returns the greatest, or NaN if one is.
 fn copy_padded<T: Real>(logits: &[T], out: &mut [Block<T>]) -> T {
     simd!(T, |z| {
-        let (pairs, mut tops) = (logits.chunks_exact(2 * T::LANES), [z.splat(f64::NEG_INFINITY); 2]);
+        let (pairs, mut tops, mut valid) =
+            (logits.chunks_exact(2 * T::LANES), [z.splat(f64::NEG_INFINITY); 2], z.le(z));
         let (whole, rest) = out.split_at_mut(2 * pairs.len());
-        if !rest.is_empty() {
-            rest.fill(Block::splat(T::neg_infinity()));
+        if let Some(last) = rest.last_mut() {
+            tops[0].store(last);
             flat_mut(rest)[..pairs.remainder().len()].copy_from_slice(pairs.remainder());
             tops = [z.load(&rest[0]), z.load(&rest[rest.len() - 1])];
+            valid = tops[0].le(tops[0]) & tops[1].le(tops[1]);
         }
         for (pair, out) in pairs.zip(whole.chunks_exact_mut(2)) {
             for half in 0..2 {
                 let logits = z.read(&pair[half * T::LANES..][..T::LANES]);
                 logits.store(&mut out[half]);
-                tops[half] = tops[half].max(logits);
+                (tops[half], valid) = (tops[half].max(logits), valid & logits.le(logits));
             }
         }
-        tops[0].max(tops[1]).largest()
+        if first(z, !valid).is_some() { T::nan() } else { tops[0].max(tops[1]).largest() }
     })
 }
 
-/// Takes their greatest, `top`, from `logits`, and writes their softmax. Returns the logarithm of its
-/// denominator, which is NaN if all are −∞ or one is NaN or +∞. Memory would idle meanwhile, so this
-/// fetches as many blocks from each of `ahead`.
-fn softmax<T: Real>(logits: &mut [Block<T>], top: T, out: &mut [Block<T>], ahead: [*const Block<T>; 2]) -> f64 {
+fn softmax<T: Real>(terms: Terms<T>, out: &mut [Block<T>]) {
     simd!(T, |z| {
-        // Moving the borrows here lets the compiler keep them in registers.
-        let (logits, top, ahead) = (logits, z.fill(top), ahead);
-        let out = &mut out[..logits.len()];
-        let sum = total!(z, i in logits.len() => {
-            prefetch(ahead[0].wrapping_add(i));
-            prefetch(ahead[1].wrapping_add(i));
-            let shifted = z.load(&logits[i]) - top;
-            let term = exp(shifted);
-            shifted.store(&mut logits[i]);
+        // Copies here, unlike borrows from outside, stay in registers.
+        let (terms, out) = (terms, &mut out[..terms.0.len()]);
+        let sum = total!(z, i in out.len() => {
+            let term = terms.at(z, i);
             term.store(&mut out[i]);
             term
         });
@@ -164,6 +199,5 @@ fn softmax<T: Real>(logits: &mut [Block<T>], top: T, out: &mut [Block<T>], ahead
         for out in out {
             (z.load(out) * scale).store(out);
         }
-        sum.ln()
     })
 }

@@ -34,6 +34,7 @@ pub enum Logits<T> {
 pub struct Walk<'a, T> {
     pub measure: &'a Measure,
     pub view: View,
+    pub(super) lazy: bool,
     pub(super) logits: Logits<T>,
     pub(super) weights: Option<Weights<T>>,
     /// The particles as given, and their leading dimensions.
@@ -84,6 +85,7 @@ impl<'a, T: Real> Walk<'a, T> {
         Ok(Self {
             measure,
             view,
+            lazy: false,
             logits: match measure.score {
                 Some(score) => Logits::Fused(Head::new(call, score)),
                 None => Logits::Stored(call.dense("logits")),
@@ -94,6 +96,11 @@ impl<'a, T: Real> Walk<'a, T> {
             given,
             leading,
         })
+    }
+
+    /// Leaves the softmax to the fold, which can make [`Row::terms`] in the same loop that uses them.
+    pub fn lazy(self) -> Self {
+        Self { lazy: true, ..self }
     }
 
     /// The particles of row `index`, as given.
@@ -195,12 +202,15 @@ impl<'a, T: Real> Walk<'a, T> {
         Ok((out.tensor(), (widths[1] > 0).then(|| saved.tensor())))
     }
 
-    /// [`Walk::forward`] for one number per row, with a scratch number per particle.
-    pub fn loss(&'a self, loss: impl Fn(&Row<T>, &mut [Block<T>]) -> f64 + Sync) -> Result<(Tensor, Option<Tensor>)> {
-        self.forward([1, 0], T::nan(), None, || {
+    /// [`Walk::forward`] for one number per row, and `N − 1` to save, with a scratch number per particle.
+    pub fn loss<const N: usize>(
+        &'a self,
+        loss: impl Fn(&Row<T>, &mut [Block<T>]) -> [f64; N] + Sync,
+    ) -> Result<(Tensor, Option<Tensor>)> {
+        self.forward([1, N - 1], T::nan(), None, || {
             let (mut spare, loss) = (self.spare(), &loss);
-            move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
-                out[0] = T::of(loss(row, &mut spare));
+            move |row: &Row<T>, out: &mut [T], saved: &mut [T]| {
+                out.iter_mut().chain(saved).zip(loss(row, &mut spare)).for_each(|(out, value)| *out = T::of(value));
                 Ok(())
             }
         })

@@ -7,7 +7,7 @@ use super::walk::{Logits, Stage, Walk, tile_row};
 use crate::kernel::memory::Fresh;
 use crate::kernel::runtime::{chunks, cut, parallel};
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
-use crate::kernel::sums::{Accumulator, dot, sum};
+use crate::kernel::sums::{Accumulator, dot};
 use crate::ops::call::Call;
 use crate::ops::operator::Backward;
 use crate::space::cloud::Cloud;
@@ -17,8 +17,8 @@ use crate::space::metric::Strided;
 pub struct Slopes<'a, T> {
     /// To write: the gradient for each mass, finite in every lane.
     pub mass: &'a mut [Block<T>],
-    /// Set this if `mass` holds the gradient for the masses' logarithms.
-    pub logarithmic: bool,
+    /// Set this if `mass` holds the gradient for [`Row::scores`] instead. A row without masses needs that.
+    pub for_scores: bool,
     /// Scratch, one number per particle.
     pub spare: &'a mut [Block<T>],
     /// To add to, if wanted.
@@ -74,16 +74,17 @@ fn nth<X>(slice: &mut [X], width: usize, i: usize) -> &mut [X] {
     &mut slice[i * width..][..width]
 }
 
-/// Turns the `slope` for the softmax `chances`, or for their logarithms, into that for the logits. It
-/// goes to `out`, or stays in place if that is empty.
-fn softmax_back<T: Real>(chances: &[Block<T>], logarithmic: bool, slope: &mut [Block<T>], out: &mut [T]) {
-    let mean = if logarithmic { sum(slope) } else { dot(chances, slope) };
+/// Turns the `slope` for the softmax `chances` into that for the logits, unless it is already. It goes to
+/// `out`, or stays in place if that is empty.
+fn softmax_back<T: Real>(chances: &[Block<T>], already: bool, slope: &mut [Block<T>], out: &mut [T]) {
+    if already {
+        return out.copy_from_slice(&flat(slope)[..out.len()]);
+    }
+    let mean = dot(chances, slope);
     simd!(T, |z| {
-        let (mut whole, mean, logarithmic) = (out.chunks_exact_mut(T::LANES), z.splat(mean), logarithmic);
+        let (mut whole, mean) = (out.chunks_exact_mut(T::LANES), z.splat(mean));
         for (chance, block) in chances.iter().zip(&mut *slope) {
-            let (chance, slope) = (z.load(chance), z.load(block));
-            let found = if logarithmic { slope - chance * mean } else { (slope - mean) * chance };
-            found.store(if let Some(out) = whole.next() { out } else { block });
+            ((z.load(block) - mean) * z.load(chance)).store(if let Some(out) = whole.next() { out } else { block });
         }
         let rest = whole.into_remainder();
         rest.copy_from_slice(&slope[slope.len() - 1][..rest.len()]);
@@ -112,26 +113,26 @@ impl<T: Real> Worker<T> {
         self.own_particles.fill(Block::ZERO);
         let mut slopes = Slopes {
             mass: &mut self.mass,
-            logarithmic: false,
+            for_scores: false,
             spare: &mut self.spare,
             particles: wanted(self.particles.next()).or(wanted(&mut self.own_particles)),
             target: wanted(own.target),
             partial: &mut self.partial,
         };
         fold(&loader.row(index, staged), &mut slopes)?;
-        let (logarithmic, mut slope) = (slopes.logarithmic, &mut self.mass);
+        let (for_scores, mut slope) = (slopes.for_scores, &mut self.mass);
         if !own.particles.is_empty() {
             loader.reader.read_back(walk.given(index), &self.own_particles, own.particles);
         }
         if let Some(weights) = &walk.weights {
             let (chances, sum) = (flat(&loader.chances), wanted(flat_mut(self.weights.next())));
-            weights.gather(flat(slope), logarithmic, chances, flat_mut(&mut self.logits), sum);
+            weights.gather(flat(slope), for_scores, chances, flat_mut(&mut self.logits), sum);
             slope = &mut self.logits;
         }
         match &walk.logits {
-            Logits::Stored(_) => softmax_back(&loader.chances, logarithmic, slope, own.first),
+            Logits::Stored(_) => softmax_back(&loader.chances, for_scores, slope, own.first),
             Logits::Fused(head) => {
-                softmax_back(&loader.chances, logarithmic, slope, &mut []);
+                softmax_back(&loader.chances, for_scores, slope, &mut []);
                 simd!(T, |z| for (slope, out) in slope.iter().zip(self.bias.next()) {
                     z.load(slope).add_to(out);
                 });

@@ -33,9 +33,9 @@ impl<T: Real> Weights<T> {
         self.spread(&self.shares, chances, mass, |a, b| a * b);
     }
 
-    /// The scores of the particles, from the logits.
-    pub fn spread_scores(&self, logits: &[T], scores: &mut [T]) {
-        self.spread(&self.logs, logits, scores, |a, b| a + b);
+    /// The scores of the particles, from the logits and their greatest.
+    pub fn spread_scores(&self, logits: &[T], top: T, scores: &mut [T]) {
+        self.spread(&self.logs, logits, scores, |a, b| a - top + b);
     }
 
     fn spread(&self, own: &[T], each: &[T], out: &mut [T], join: impl Fn(T, T) -> T) {
@@ -45,18 +45,17 @@ impl<T: Real> Weights<T> {
     }
 
     /// Turns `slope`, for the particles' masses, into `out`, for the logits' masses, and adds the part for
-    /// the shares to `sum`. With `logarithmic`, both slopes are for the logarithms of masses.
-    pub fn gather(&self, slope: &[T], logarithmic: bool, chances: &[T], out: &mut [T], sum: Option<&mut [T]>) {
+    /// the shares to `sum`. With `for_scores`, they are for the scores and the logits.
+    pub fn gather(&self, slope: &[T], for_scores: bool, chances: &[T], out: &mut [T], sum: Option<&mut [T]>) {
         let rows = || self.shares.chunks(self.width).zip(slope.chunks(self.width));
         for ((shares, slope), out) in rows().zip(out) {
-            let terms =
-                shares.iter().zip(slope).map(|(&share, &slope)| if logarithmic { slope } else { share * slope });
+            let terms = shares.iter().zip(slope).map(|(&share, &slope)| if for_scores { slope } else { share * slope });
             *out = T::of(terms.map(T::wide).sum());
         }
         let Some(sum) = sum else { return };
         for (((shares, slope), sum), &chance) in rows().zip(sum.chunks_mut(self.width)).zip(chances) {
             for ((&share, &slope), sum) in shares.iter().zip(slope).zip(sum) {
-                *sum += if logarithmic { slope / share.max(T::min_positive_value()) } else { chance * slope };
+                *sum += if for_scores { slope / share.max(T::min_positive_value()) } else { chance * slope };
             }
         }
     }

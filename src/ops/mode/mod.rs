@@ -17,6 +17,7 @@ function! {
 pub struct Mode;
 
 impl Pick for Mode {
+    const LAZY: bool = true;
     const SCHEMA: &str = "mode(Tensor logits, Tensor particles, Tensor? weights=None, str space='euclidean') -> Tensor";
 
     fn reference(_: &Call, formula: &Formula) -> Results {

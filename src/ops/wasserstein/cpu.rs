@@ -1,66 +1,71 @@
 use crate::kernel::elementary::{exp, ln};
-use crate::kernel::sums::dot;
+use crate::kernel::sums::runs;
 use crate::ops::measure::prelude::*;
 
-/// `(squared / unit)^(p/2)` where there is mass, and 0 elsewhere.
+/// The distance to the power `p`. A power that could overflow is of `squared / unit`, and 0 where there is no mass.
 #[inline(always)]
-fn power<V: Lanes>(squared: V, unit: f64, p: f64, mass: V) -> V {
-    exp(ln(squared / unit) * (p / 2.0)).only(mass.positive() & squared.positive())
+fn power<V: Lanes>(squared: V, p: f64, unit: f64, mass: V) -> V {
+    match p {
+        1.0 => squared.sqrt(),
+        2.0 => squared,
+        _ => exp(ln(squared / unit) * (p / 2.0)).only(mass.positive() & squared.positive()),
+    }
 }
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let (measure, p) = (Measure::new(call)?, call.number("p"));
-    Walk::<T>::new(call, &measure, View::Intrinsic)?.loss(|row, squared| {
+    Walk::<T>::new(call, &measure, View::Intrinsic)?.lazy().loss(|row, squared| {
         row.squared_from(row.target, squared);
-        let (mass, squared) = (row.mass, &squared[..row.mass.len()]);
-        if p == 2.0 {
-            return dot(mass, squared).sqrt();
-        }
         simd!(T, |z| {
-            if p == 1.0 {
-                return total!(z, i in mass.len() => z.load(&mass[i]) * z.load(&squared[i]).sqrt());
+            let (p, terms, squared, mut unit) = (p, row.terms(), &squared[..row.scores.len()], 1.0);
+            if p != 1.0 && p != 2.0 {
+                let mut farthest = z.splat(T::TINY);
+                for (i, squared) in squared.iter().enumerate() {
+                    farthest = farthest.max(z.load(squared).only(terms.at(z, i).positive()));
+                }
+                unit = farthest.largest().wide();
             }
-            // Scaling by the farthest particle with mass keeps the powers in range.
-            let mut farthest = z.splat(T::TINY);
-            for (mass, squared) in mass.iter().zip(squared) {
-                farthest = farthest.max(z.load(squared).only(z.load(mass).positive()));
+            let (mut mass, mut moment) = (0.0, 0.0);
+            for run in runs(squared.len()) {
+                let (mut masses, mut moments) = (z, z);
+                for i in run {
+                    let term = terms.at(z, i);
+                    (masses, moments) = (masses + term, term.fma(power(z.load(&squared[i]), p, unit, term), moments));
+                }
+                (mass, moment) = (mass + masses.sum(), moment + moments.sum());
             }
-            let unit = farthest.largest().wide();
-            let mean = total!(z, i in mass.len() => {
-                let mass = z.load(&mass[i]);
-                mass * power(z.load(&squared[i]), unit, p, mass)
-            });
-            mean.powf(1.0 / p) * unit.sqrt()
+            [if p == 1.0 { moment / mass } else { (moment / mass).powf(1.0 / p) * unit.sqrt() }, mass.ln()]
         })
     })
 }
 
 pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let (measure, p) = (Measure::new(call)?, call.number("p"));
-    let (output, upstream) = (Dense::<T>::new(&back.output), Dense::<T>::new(&back.upstream));
-    Walk::new(call, &measure, View::Intrinsic)?.backward(call, back, None, || {
+    let [output, log_sums, upstream] = [&back.output, &back.saved, &back.upstream].map(Dense::<T>::new);
+    Walk::new(call, &measure, View::Intrinsic)?.lazy().backward(call, back, None, || {
         |row: &Row<T>, slopes: &mut Slopes<T>| {
             let (value, upstream, points) =
                 (output[row.index].wide(), upstream[row.index].wide(), slopes.wants_points());
-            let factor = match p {
-                1.0 => upstream,
-                _ if value == 0.0 => 0.0,
-                2.0 => upstream / (2.0 * value),
-                _ => upstream * value / p,
+            // The slope of the result in the mean of the powers, and that mean.
+            let (factor, mean) = match p {
+                1.0 => (upstream, value),
+                _ if value == 0.0 => (0.0, 0.0),
+                2.0 => (upstream / (2.0 * value), value * value),
+                _ => (upstream * value / p, 1.0),
             };
+            // A weight of 0 has a gradient, which that for its particle's score would lose.
+            slopes.for_scores = row.mass.is_empty();
             row.squared_from(row.target, slopes.spare);
             simd!(T, |z| {
-                let (p, factor, points) = (p, z.splat(factor), points);
-                for ((mass, spare), out) in row.mass.iter().zip(&mut *slopes.spare).zip(&mut *slopes.mass) {
-                    let (mass, squared) = (z.load(mass), z.load(spare));
-                    let slope = match p {
-                        1.0 => squared.sqrt(),
-                        2.0 => squared,
-                        _ => power(squared, (value * value).max(T::TINY), p, mass),
-                    } * factor;
-                    slope.store(out);
+                let (p, terms, for_scores, points, unit) =
+                    (p, row.terms(), slopes.for_scores, points, (value * value).max(T::TINY));
+                let (scale, factor, mean) = (z.fill((-log_sums[row.index]).exp()), z.splat(factor), z.splat(mean));
+                for (i, (spare, out)) in slopes.spare.iter_mut().zip(&mut *slopes.mass).enumerate() {
+                    let (mass, squared) = (terms.at(z, i) * scale, z.load(spare));
+                    let power = power(squared, p, unit, mass);
+                    ((power - mean) * if for_scores { mass * factor } else { factor }).store(out);
                     if points {
-                        (mass * slope * p * squared.inverse_or_zero()).store(spare);
+                        (mass * power * factor * p * squared.inverse_or_zero()).store(spare);
                     }
                 }
             });

@@ -33,7 +33,9 @@ impl Operator for Wasserstein {
     fn plan(&self, call: &Call) -> Result<Plan> {
         let p = call.number("p");
         ensure!((1.0..f64::INFINITY).contains(&p), "`p` expected a finite number of at least 1, got {p}");
-        Ok(Measure::new(call)?.plan(&[]))
+        let measure = Measure::new(call)?;
+        // Saves the logarithm of the softmax's denominator.
+        Ok(measure.plan(&[]).saving(measure.per_row(&[]), call.kind()))
     }
 
     fn cuda(&self) -> Option<&dyn Kernels> {
