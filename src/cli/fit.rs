@@ -87,6 +87,7 @@ fn train(fit: Fit, data: &Data) -> Result<Model> {
         if STOP.swap(true, Ordering::Relaxed) {
             std::process::exit(130);
         }
+        note("\nstopping, to keep the best model so far; Ctrl-C again quits without it");
     })?;
     let style = ProgressStyle::with_template("training {wide_bar} {percent:>3}% {elapsed:>3} {msg}")?;
     let bar = ProgressBar::new(1000).with_style(style);

@@ -52,7 +52,9 @@ impl Layout {
         let titles = evidence.early.0;
         let (header, rows) = (cut.records.get(titles), cut.records.get(titles + 1..).unwrap_or_default());
         let column = |place: usize| rows.iter().filter_map(move |row| row.get(place)).map(trimmed);
-        let common = Decimal::shown_by(rows.iter().flatten().map(trimmed));
+        // Between commas, one column's "3,5" may be a list, and is no reason to read another's 1.234 as thousands.
+        let common = Decimal::shown_by(rows.iter().flatten().map(trimmed))
+            .filter(|&mark| mark == Decimal::Point || cut.separator != b',');
         let places = 0..header.map_or(0, |header| header.len().min(MOST_COLUMNS));
         let decimals = places.map(|place| Decimal::shown_by(column(place)).or(common)).collect();
         let headless = evidence.expected_names == 0 && header.is_some_and(is_data);

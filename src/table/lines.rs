@@ -93,7 +93,11 @@ impl Records {
             Ok(true) if source.ended => bail!("{file}, line {next}: a quote (\") opens here and is never closed"),
             Ok(true) => {}
             Err(ErrorKind::Io(error)) => bail!("cannot read {file}: {error}"),
-            Err(_) => bail!("{file}, line {}: this is not UTF-8 text; save the table as \"CSV UTF-8\"", last.max(1)),
+            Err(_) => bail!(
+                "{file}, line {}: this is not UTF-8 text; save the table as \"CSV UTF-8\", or name its \
+                --encoding, such as windows-1252",
+                last.max(1)
+            ),
         }
         let (text, width) = (self.record.as_slice(), self.record.len());
         let first = last - if last == next { 0 } else { text.matches('\n').count() as u64 };

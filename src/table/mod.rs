@@ -14,6 +14,8 @@ mod training;
 mod within;
 mod writer;
 
+use encoding_rs::Encoding;
+
 pub use cells::{Cells, Table};
 pub use date::date_features;
 pub use number::Decimal;
@@ -41,6 +43,14 @@ pub struct Options {
     /// The decimal mark, for a file in which 1,234 or 1.234 could be read either way
     #[arg(long, value_name = "MARK", help_heading = "Reading tables")]
     pub decimal: Option<Decimal>,
+    /// The encoding of a file that has no byte-order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME", value_parser = encoding, help_heading = "Reading tables")]
+    pub encoding: Option<&'static Encoding>,
+}
+
+fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected a name such as utf-8, windows-1252 or shift_jis")
 }
 
 /// The user's text as a message shows it: short, and with no control character.

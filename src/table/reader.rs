@@ -38,7 +38,14 @@ impl Reader {
             let opened = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
             (path.display().to_string(), Box::new(opened))
         };
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        // UTF-8 passes through as it is, so that a fault in it is reported and not replaced.
+        let encoding = options.encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
+        let text = DecodeReaderBytesBuilder::new()
+            .encoding(encoding)
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
         let mut text = BufReader::new(Newlines::new(text));
         let (mut start, mut capped) = (Vec::new(), text.by_ref().take(LONGEST_ROW as u64));
         for _ in 0..SURVEYED {

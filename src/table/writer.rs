@@ -25,7 +25,7 @@ impl<W: Write> Writer<W> {
 
     /// Adds the user's text, after an apostrophe if it would be taken for a formula.
     pub fn text(&mut self, text: &str) -> Result<()> {
-        let formula = text.trim_start().starts_with(['=', '+', '-', '@']) && !is_number(text) && text != "-";
+        let formula = text.trim_start().starts_with(['=', '+', '-', '@']) && text.len() > 1 && !is_number(text);
         plain(if formula { self.csv.write_field(format!("'{text}")) } else { self.csv.write_field(text) })
     }
 

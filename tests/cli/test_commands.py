@@ -18,8 +18,8 @@ def turn(a, b):
 
 
 @pytest.mark.parametrize("command", ["fit", "predict", "eval", "report"])
-def test_help_has_an_example(cli, command):
-    assert f"\n  pattn {command} " in cli.succeeds(f"{command} --help")[0].partition("Example")[2]
+def test_help_has_an_example_and_needs_no_environment(cli, command):
+    assert f"\n  pattn {command} " in cli.succeeds(f"{command} --help", env={})[0].partition("Example")[2]
 
 
 def test_predict_keeps_rows_in_order_across_batches(wind, winds):

@@ -63,10 +63,11 @@ def test_faulty_files_name_the_cause(wind, fault):
     wind.fails("predict wind.safetensors data.csv", *phrases)
 
 
-def test_decimal_option_settles_an_ambiguous_number(wind):
-    wind.write("comma.csv", 'speed,air pressure,site\n1,"1,234",hill\n')
-    wind.write("plain.csv", "speed,air pressure,site\n1,1234,hill\n")
-    assert wind.predict("wind.safetensors comma.csv --decimal point").equals(wind.predict("wind.safetensors plain.csv"))
+def test_options_settle_what_a_file_cannot_say(wind):
+    wind.write("unclear.csv", 'speed,air pressure,site\n1,"1,234",Málaga\n'.encode("cp1252"))
+    wind.write("plain.csv", "speed,air pressure,site\n1,1234,Málaga\n")
+    settled = wind.predict("wind.safetensors unclear.csv --decimal point --encoding windows-1252")
+    assert settled.equals(wind.predict("wind.safetensors plain.csv"))
 
 
 def capped():

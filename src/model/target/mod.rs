@@ -198,7 +198,8 @@ impl Target {
                 return format!("expected percentages that sum to 100, got a sum of {sum:.2}; scale them to 100 first");
             }
         }
-        self.space.fault(point)
+        let order = self.forms.iter().all(|form| *form == Form::Triangle);
+        self.space.fault(point) + if order { ", or check that the columns are the upper triangle by rows" } else { "" }
     }
 }
 
