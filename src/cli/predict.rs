@@ -63,6 +63,10 @@ pub fn run(args: Args) -> Result<()> {
         "--contains expected {width} columns like the target's, got {}",
         asked.len()
     );
+    // With no other column to fill, that is how a program writes a row whose features are all missing.
+    if features.len() == reader.names().len() {
+        reader.keep_empty_rows();
+    }
     let predicted = args.names(target);
     let header = [kept_names(keep.iter().map(|&place| &reader.names()[place]), &predicted), predicted.clone()].concat();
     let places = [keep.as_slice(), &asked, &features].concat();

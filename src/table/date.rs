@@ -14,7 +14,7 @@ const CLOCK: &str = r"(\d{1,2}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?";
 const ZONE: &str = r" ?(?:Z|UTC|[+-]\d\d(?::?\d\d)?)?";
 
 /// What a date adds to a column's name for each feature that it gives.
-const PARTS: [&str; 7] = ["day", "year sin", "year cos", "week sin", "week cos", "day sin", "day cos"];
+const PARTS: [&str; 7] = ["years", "year sin", "year cos", "week sin", "week cos", "day sin", "day cos"];
 
 /// Whether `cell` is a date or a time in any common spelling.
 pub fn is_date(cell: &str) -> bool {
@@ -33,7 +33,7 @@ pub fn feature_names(name: &str) -> [String; 7] {
     PARTS.map(|part| format!("{name} ({part})"))
 }
 
-/// The day, and the places in the year, the week and the day, of dates with the year first. Times are local, as
+/// The time in years, and the places in the year, the week and the day, of dates with the year first. Times are local, as
 /// written. The error for any other text is a [`BadFeature`].
 pub fn date_features(name: &str, dates: &Categories) -> Result<Vec<Column>> {
     let parsed: Vec<_> = dates.labels.iter().map(|label| parts(label).ok_or(label)).collect();
@@ -65,5 +65,5 @@ fn parts(cell: &str) -> Option<[f64; 7]> {
         None => f64::NAN,
     } + time;
     let [year, week, clock] = [day / 365.2425, day / 7.0, time].map(|turns| (TAU * turns.fract()).sin_cos());
-    Some([day, year.0, year.1, week.0, week.1, clock.0, clock.1])
+    Some([day / 365.2425, year.0, year.1, week.0, week.1, clock.0, clock.1])
 }

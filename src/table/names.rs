@@ -46,7 +46,7 @@ impl Names {
         };
         let mut scored: Vec<_> = self.places.iter().map(|(known, &place)| (likeness(known), place)).collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
-        let likely = scored.iter().take(3).filter(|(score, _)| *score >= 0.5_f64.max(scored[0].0 - 0.1));
+        let likely = scored.iter().take(3).filter(|(score, _)| *score >= 0.55_f64.max(scored[0].0 - 0.1));
         let likely: Vec<_> = likely.map(|&(_, place)| quoted(&self.written[place])).collect();
         let suggestion =
             if likely.is_empty() { ".".into() } else { format!("; did you mean {}?", likely.join(" or ")) };

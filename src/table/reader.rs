@@ -27,6 +27,10 @@ pub struct Reader {
     blank_lines: u64,
     /// How many rows began with a word such as "Total", and the line that the latest ended on.
     totals: (usize, u64),
+    /// Whether bare separators between rows are a row of missing values.
+    keeps_empty_rows: bool,
+    /// How many of those are still to be handed out before the latest record.
+    waiting: usize,
 }
 
 impl Reader {
@@ -43,7 +47,7 @@ impl Reader {
         let text = DecodeReaderBytesBuilder::new()
             .encoding(encoding)
             .bom_override(true)
-            .utf8_passthru(true)
+            .utf8_passthru(encoding.is_none())
             .strip_bom(true)
             .build(bytes);
         let mut text = BufReader::new(Newlines::new(text));
@@ -68,7 +72,19 @@ impl Reader {
         let usual = if layout.separator == b';' { Decimal::Comma } else { Decimal::Point };
         let origin = Rc::new(Origin::new(file, &options.missing, usual));
         let (last_line, decimal) = (records.lines.1, options.decimal);
-        Ok(Self { records, names, layout, origin, decimal, last_line, rows: 0, blank_lines: 0, totals: (0, 0) })
+        Ok(Self {
+            records,
+            names,
+            layout,
+            origin,
+            decimal,
+            last_line,
+            rows: 0,
+            blank_lines: 0,
+            totals: (0, 0),
+            keeps_empty_rows: false,
+            waiting: 0,
+        })
     }
 
     /// What messages call the file.
@@ -84,6 +100,11 @@ impl Reader {
     /// The places of the columns called `names`, whatever their case and spacing.
     pub fn find(&self, names: &[String]) -> Result<Vec<usize>> {
         self.names.find_all(names).with_context(|| self.file().to_owned())
+    }
+
+    /// Takes bare separators between rows for a row in which every value is missing, not for a blank line.
+    pub fn keep_empty_rows(&mut self) {
+        self.keeps_empty_rows = true;
     }
 
     /// What to tell the user if blank lines stood between the rows so far.
@@ -109,7 +130,7 @@ impl Reader {
             lines.push(self.records.lines.0);
             bytes = bytes.saturating_sub(self.records.record.as_slice().len());
             for ((text, ends), &place) in columns.iter_mut().zip(places) {
-                text.push_str(trimmed(&self.records.record[place]));
+                text.push_str(if self.waiting > 0 { "" } else { trimmed(&self.records.record[place]) });
                 ends.push(text.len());
             }
         }
@@ -128,24 +149,35 @@ impl Reader {
     }
 
     fn next_row(&mut self) -> Result<bool> {
-        let width = self.names().len();
+        if self.waiting > 0 {
+            self.waiting -= 1;
+            return Ok(true);
+        }
+        let (width, mut empty_rows) = (self.names().len(), 0);
         while self.records.advance(&self.origin.file)? {
             let (record, (line, end)) = (&self.records.record, self.records.lines);
             let filled = reach(record);
             // `""` is how a table of one column writes a missing value.
             if filled == 0 && !(width == 1 && record.len() == 1 && record[0].is_empty()) {
+                empty_rows += usize::from(self.keeps_empty_rows && record.len() >= width.max(2));
                 continue;
             }
             if record.len() < width || filled > width {
                 return Err(self.ragged(if filled > width { filled } else { record.len() }));
             }
+            let dashes = || record.iter().map(trimmed).all(|cell| ["", "-"].contains(&cell));
+            ensure!(
+                self.rows > 0 || width == 1 || !dashes(),
+                "{}, line {line}: this looks like a row of units; delete it",
+                self.file()
+            );
             let first = trimmed(&record[0]).trim_end_matches(':');
             if ["total", "totals", "grand total", "sum", "average"].iter().any(|word| first.eq_ignore_ascii_case(word))
             {
                 self.totals = (self.totals.0 + 1, end);
             }
-            self.blank_lines += line - self.last_line - 1;
-            (self.last_line, self.rows) = (end, self.rows + 1);
+            self.blank_lines += line - self.last_line - 1 - empty_rows as u64;
+            (self.last_line, self.rows, self.waiting) = (end, self.rows + 1, empty_rows);
             return Ok(true);
         }
         if self.totals == (1, self.last_line) && self.rows > 2 {

@@ -14,10 +14,10 @@ SAME = {
         "speed;air pressure;site\n-1,5;1.234,5;Málaga\n0,25;2\u00a0500;north, east\n#N/A;1.800,5;hill\n"
     ),
     "titles, blank rows, trailing separators": (
-        "Winds of 2024,,,\nStation,7\n\n" + CLEAN.replace("\n", ",\n").replace("ga,\n", "ga,\n,,,\n  \n") + ",,,\n\n"
+        "Winds of 2024,,,\nStation,7\n\n" + CLEAN.replace("\n", ",\n").replace("ga,\n", "ga,\n\n  \n") + ",,,\n\n"
     ),
     "other order, case, spaces and columns": (
-        'note, SITE ,Air_Pressure, Speed\n"a\nb", Málaga , "1234.5", −1.5\n'
+        'note, SITE ,Air_Pressure, Speed\n"a\nb", Málaga , "1234.5", −1.5\n,,,\n'
         ',"north, east","2,500",2.5e-1\nc,hill,1800.5,null\n'
     ),
     "the model's own missing value": CLEAN.replace("\n,", "\n-999.0,"),
@@ -49,6 +49,7 @@ REFUSED = {
     "thousands or a fraction": ('speed,air pressure,site\n1,"1,234",hill\n', "line 2", "--decimal"),
     "two decimal marks": ("speed;air pressure;site\n1,5;1;a\n2,5;1;a\n3.5;1;a\n", "line 4", "decimal mark"),
     "totals": ("site,speed,air pressure\na,1,1\nb,1,1\nTotal,2,2\n", "line 4", "total"),
+    "units": (CLEAN.replace("site\n", "site\n-,-,\n"), "line 2", "units"),
     "another encoding": (CLEAN.encode("cp1252"), "line 2", "UTF-8"),
     "no header": ("1.5,1200,hill\n2.5,1300,hill\n", "no header"),
     "no rows": ("speed,air pressure,site\n\n", "no rows"),
@@ -68,6 +69,13 @@ def test_options_settle_what_a_file_cannot_say(wind):
     wind.write("plain.csv", "speed,air pressure,site\n1,1234,Málaga\n")
     settled = wind.predict("wind.safetensors unclear.csv --decimal point --encoding windows-1252")
     assert settled.equals(wind.predict("wind.safetensors plain.csv"))
+
+
+def test_a_row_with_every_feature_missing_keeps_its_place(wind):
+    wind.write("bare.csv", "speed,air pressure,site\n,,\n1,1500,hill\n,,\n,,\n2,1500,hill\n")
+    wind.write("spelt.csv", (wind.folder / "bare.csv").read_text().replace(",,", "NA,NA,NA"))
+    bare = wind.predict("wind.safetensors bare.csv")
+    assert len(bare) == 5 and bare.equals(wind.predict("wind.safetensors spelt.csv"))
 
 
 def capped():
