@@ -45,7 +45,7 @@ def on_measure(name: str, rows: int, count: int, goal: float | None, extra: tupl
 
 
 def iterated(title: str, logits: Tensor, particles: Tensor, space: str, goal: float | None) -> None:
-    """A mean, or for `euclidean` a median. The peer takes the fewest steps that come near our accuracy, and at most 8."""
+    """A mean, or for `euclidean` a median. The peer takes as few steps as come near our accuracy, at most 8."""
     centre, power = (pattn.frechet_median, 1) if space == "euclidean" else (pattn.frechet_mean, 2)
     start, step = getattr(plain, f"{space}_start"), getattr(plain, f"{space}_step")
 

@@ -18,11 +18,11 @@ UV = Path(sys.executable).with_name("uv")
 sys.path.insert(0, str(ROOT / "scripts"))
 from native import MAIN, TCH  # noqa: E402
 
-SMOKE = "import torch, pattn; print(torch.__version__.partition('+')[0], pattn.distance(torch.ones(4), torch.zeros(4)).item())"
+SMOKE = "import torch, pattn; print(torch.__version__, pattn.distance(torch.ones(4), torch.zeros(4)).item())"
 
 
 class Place:
-    """A copy of the project, and an environment that each case makes anew at the same path, so that cargo reuses its work."""
+    """A copy of the project, and an environment made anew at one path, so that cargo reuses its work."""
 
     def __init__(self, folder):
         self.folder, self.source, self.venv, self.target = (folder / name for name in (".", "source", "venv", "target"))
