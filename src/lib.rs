@@ -17,10 +17,12 @@
 mod kernel;
 pub mod model;
 mod ops;
+pub mod paper;
 pub mod set;
 mod space;
 pub mod table;
 mod torch;
+pub mod transport;
 
 pub use kernel::recycle::empty_cache;
 pub use ops::*;

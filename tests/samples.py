@@ -85,6 +85,29 @@ def search(space, batch=(5,), count=19, layout="shared", spread=0.3):
     return {"points": points(space, *batch, spread=spread), "particles": particles, "k": min(3, count), "space": space}
 
 
+def two_samples(anywhere=False, **constants):
+    """Makes the arguments of a discrepancy. Unless it works `anywhere`, the points count as plain vectors."""
+
+    def make(space, batch=(5,), count=19, layout="shared", spread=0.3):
+        sizes = {"x": count + 1, "y": math.prod(batch) + 2}
+        given = {name: points(space, size, spread=spread) for name, size in sizes.items()}
+        given = given | {"space": space} if anywhere else convert(given, lambda sample: sample.flatten(1))
+        if "weights" in layout:
+            given |= {f"{name}_mass": torch.rand(size, dtype=torch.float64) + 0.1 for name, size in sizes.items()}
+        return given | constants
+
+    return make
+
+
+def scored(**constants):
+    def make(*arguments, **options):
+        given = two_samples()(*arguments, **options)
+        mass = {"mass": given["x_mass"]} if "x_mass" in given else {}
+        return {"x": given["x"], "score": torch.randn_like(given["x"])} | mass | constants
+
+    return make
+
+
 LOSS = ("particles", "target", "weights")
 READ_OUT = ("particles", "weights")
 
@@ -108,6 +131,10 @@ OPERATORS = {
     "sample": measure(*READ_OUT, count=4),
     "distance": two_arrays,
     "nearest": search,
+    "wasserstein_distance": two_samples(anywhere=True, p=1.5),
+    "mmd": two_samples(bandwidth=0.7),
+    "mmd_squared": two_samples(kernel="imq", bandwidth=0.7),
+    "ksd": scored(bandwidth=0.7),
 }
 FUSED = {
     f"fused_{label}/{score}": fused(make, score)

@@ -1,6 +1,8 @@
 """Probabilistic attention: predictions that always lie in a given set."""
 
+from . import sets
 from ._library import empty_cache
+from .discrepancy import ksd, mmd, mmd_squared, wasserstein_distance
 from .fused import (
     fused_attention,
     fused_brier_score,
@@ -30,8 +32,10 @@ from .ops import (
     topk,
     wasserstein,
 )
+from .transport import Transport
 
 __all__ = [
+    "Transport",
     "attention",
     "brier_score",
     "cross_entropy",
@@ -51,11 +55,16 @@ __all__ = [
     "fused_sample",
     "fused_topk",
     "fused_wasserstein",
+    "ksd",
     "medoid",
+    "mmd",
+    "mmd_squared",
     "mode",
     "nearest",
     "p_attention",
     "sample",
+    "sets",
     "topk",
     "wasserstein",
+    "wasserstein_distance",
 ]

@@ -1,10 +1,13 @@
 //! The command line: one file for each command.
 
+mod compare;
 mod eval;
 mod fit;
+mod paper;
 mod predict;
 mod report;
 mod saved;
+mod transport;
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -28,6 +31,9 @@ pub enum Command {
     Predict(predict::Args),
     Eval(eval::Args),
     Report(report::Args),
+    Transport(transport::Args),
+    Compare(compare::Args),
+    Paper(paper::Args),
 }
 
 impl Command {
@@ -37,6 +43,9 @@ impl Command {
             Self::Predict(args) => predict::run(args),
             Self::Eval(args) => eval::run(args),
             Self::Report(args) => report::run(args),
+            Self::Transport(args) => transport::run(args),
+            Self::Compare(args) => compare::run(args),
+            Self::Paper(args) => paper::run(args),
         }
     }
 }

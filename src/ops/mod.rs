@@ -8,17 +8,21 @@ mod cuda;
 mod distance;
 mod energy_score;
 mod frechet;
+mod ksd;
 mod measure;
 mod medoid;
+mod mmd;
 mod mode;
 mod nearest;
 pub(crate) mod operator;
 mod p_attention;
 pub(crate) mod registry;
 mod sample;
+pub(crate) mod samples;
 mod sharded;
 mod topk;
 mod wasserstein;
+mod wasserstein_distance;
 
 pub use attention::{attention, fused_attention};
 pub use brier_score::{brier_score, fused_brier_score};
@@ -26,7 +30,9 @@ pub use cross_entropy::{cross_entropy, fused_cross_entropy};
 pub use distance::distance;
 pub use energy_score::{energy_score, fused_energy_score};
 pub use frechet::{frechet_mean, frechet_median, fused_frechet_mean, fused_frechet_median};
+pub use ksd::ksd;
 pub use medoid::{fused_medoid, medoid};
+pub use mmd::{mmd, mmd_squared};
 pub use mode::{fused_mode, mode};
 pub use nearest::nearest;
 pub use p_attention::p_attention;
@@ -34,6 +40,7 @@ pub use sample::{fused_sample, sample};
 pub use sharded::{Shard, ShardedLoss};
 pub use topk::{fused_topk, topk};
 pub use wasserstein::{fused_wasserstein, wasserstein};
+pub use wasserstein_distance::wasserstein_distance;
 
 /// Every operator. One that takes `logits` and `particles` also gets a fused twin.
 const OPERATORS: &[&dyn operator::Operator] = &[
@@ -44,12 +51,16 @@ const OPERATORS: &[&dyn operator::Operator] = &[
     &energy_score::EnergyScore,
     &frechet::Centre::Mean,
     &frechet::Centre::Median,
+    &ksd::Ksd,
     &measure::pick::Picking(medoid::Medoid),
     &measure::pick::Picking(mode::Mode),
     &measure::pick::Picking(sample::Sample),
     &measure::pick::Picking(topk::TopK),
+    &mmd::Mmd::Root,
+    &mmd::Mmd::Squared,
     &nearest::Nearest,
     &p_attention::PAttention,
     &sharded::Normalisers,
     &wasserstein::Wasserstein,
+    &wasserstein_distance::WassersteinDistance,
 ];

@@ -1,11 +1,10 @@
 //! A Euclidean ball.
 
 use anyhow::{Result, ensure};
-use rand::rngs::StdRng;
 use tch::Tensor;
 
 use super::shape::{Precision, Shape, change_rows, retreat};
-use super::spread::{cube, direction_width, directions};
+use super::spread::{Spread, direction_width, directions};
 use crate::space::Space;
 
 pub struct Ball {
@@ -25,12 +24,12 @@ impl Ball {
 }
 
 impl Shape for Ball {
-    fn particles(&self, _: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, _: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
         let size = self.centre.len();
         let unit = if size == 1 {
-            cube(count, 1, random) * 2.0 - 1.0
+            spread.cube(count, 1) * 2.0 - 1.0
         } else {
-            let cube = cube(count, 1 + direction_width(size), random);
+            let cube = spread.cube(count, 1 + direction_width(size));
             cube.narrow(1, 0, 1).pow_tensor_scalar(1.0 / size as f64) * directions(&cube.slice(1, 1, None, 1), size)
         };
         Ok(unit * self.radius + Tensor::from_slice(&self.centre))

@@ -1,11 +1,10 @@
 //! A box: a lower and an upper bound for each coordinate.
 
 use anyhow::{Result, ensure};
-use rand::rngs::StdRng;
 use tch::Tensor;
 
 use super::shape::{Precision, Shape, change_rows};
-use super::spread::cube;
+use super::spread::Spread;
 use crate::space::Space;
 
 /// `[lower, upper]` for each coordinate. Inside a polytope they may be infinite.
@@ -43,9 +42,9 @@ impl Bounds {
 }
 
 impl Shape for Bounds {
-    fn particles(&self, _: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, _: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
         let [lower, upper] = [0, 1].map(|side| Tensor::from_slice2(&self.0).select(1, side));
-        Ok(lower.lerp_tensor(&upper, &cube(count, self.0.len(), random)))
+        Ok(lower.lerp_tensor(&upper, &spread.cube(count, self.0.len())))
     }
 
     fn nearest(&self, _: &Space, rows: &Tensor, precision: Precision) -> Result<Tensor> {

@@ -1,11 +1,12 @@
 //! A list of allowed points.
 
 use anyhow::{Result, ensure};
-use rand::rngs::StdRng;
+use rand::RngExt;
 use rand::seq::index::sample;
 use tch::{Device, Kind, Tensor};
 
 use super::shape::{Precision, Shape, rows_of};
+use super::spread::Spread;
 use super::whole::enter;
 use crate::kernel::memory::Dense;
 use crate::kernel::simd::{Block, Lanes, blocks, flat_mut, simd};
@@ -50,11 +51,14 @@ impl List {
 
 impl Shape for List {
     /// Each is the point farthest from those before it, which covers the list within twice the best radius.
-    fn particles(&self, space: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, space: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
+        if !spread.even {
+            return Ok(rows_of(&self.pick((0..count).map(|_| spread.random.random_range(..self.count()))), self.width));
+        }
         if count == self.count() {
             return Ok(rows_of(&self.rows, self.width));
         }
-        let pool = sample(random, self.count(), self.count().min((CHOICE * count).max(1 << 16))).into_vec();
+        let pool = sample(&mut spread.random, self.count(), self.count().min((CHOICE * count).max(1 << 16))).into_vec();
         let reader = Reader::<f64>::new(space, View::Intrinsic);
         let cloud = reader.read(&self.pick(pool.iter().copied()), Origin("points", &[], 0))?;
         let (mut gaps, mut squared) = (blocks::<f64>(pool.len()), blocks::<f64>(pool.len()));
@@ -75,11 +79,10 @@ impl Shape for List {
     }
 
     fn nearest(&self, space: &Space, rows: &Tensor, _: Precision) -> Result<Tensor> {
-        let listed = rows_of(&self.rows, self.width);
-        let working = space.read(&listed).0;
-        let nearest = |rows: Tensor| space.squared(&rows.unsqueeze(1), &working).argmin(1, false);
-        let indices: Vec<_> = space.read(rows).0.split(16, 0).into_iter().map(nearest).collect();
-        Ok(listed.index_select(0, &Tensor::cat(&indices, 0)))
+        let listed = self.numbers(space).expect("a list has points");
+        let points = rows.view([&[-1], &space.point_shape()[..]].concat().as_slice());
+        let (_, indices) = crate::nearest(&points, &listed, 1, &space.to_string())?;
+        Ok(listed.flatten(1, -1).index_select(0, &indices.view(-1)))
     }
 
     fn numbers(&self, space: &Space) -> Option<Tensor> {

@@ -27,6 +27,7 @@ use crate::space::formula::total;
 use crate::space::{Manifold, Space};
 use description::Description;
 use shape::{Precision, Shape};
+use spread::Spread;
 
 /// The most numbers that one call of [`Set::particles`] generates.
 const MAX_GENERATED: usize = 1 << 26;
@@ -103,13 +104,22 @@ impl Set {
 
     /// `count` evenly spread points of the set in random order, in float64. A shorter list gives all it has.
     pub fn particles(&self, count: usize, seed: u64) -> Result<Tensor> {
-        ensure!(self.is_bounded(), "particles: expected a bounded set, got {self}; use a box, a ball or a list");
-        let (count, most) = (count.min(self.size().unwrap_or(count)), MAX_GENERATED / self.space.width());
-        ensure!((1..=most).contains(&count), "particles: `count` expected 1 to {most}, got {count}");
-        let mut random = StdRng::seed_from_u64(seed);
-        let particles = self.shape.particles(&self.space, count, &mut random)?;
+        self.generate(count.min(self.size().unwrap_or(count)), seed, true).context("particles")
+    }
+
+    /// `count` random points, uniform on the set, in float64. In a polytope they are steps of a random walk.
+    pub fn sample(&self, count: usize, seed: u64) -> Result<Tensor> {
+        self.generate(count, seed, false).context("sample")
+    }
+
+    fn generate(&self, count: usize, seed: u64, even: bool) -> Result<Tensor> {
+        ensure!(self.is_bounded(), "expected a bounded set, got {self}; use a box, a ball or a list");
+        let most = MAX_GENERATED / self.space.width();
+        ensure!((1..=most).contains(&count), "`count` expected 1 to {most}, got {count}");
+        let mut spread = Spread { random: StdRng::seed_from_u64(seed), even };
+        let particles = self.shape.particles(&self.space, count, &mut spread)?;
         let mut order: Vec<i64> = (0..count as i64).collect();
-        order.shuffle(&mut random);
+        order.shuffle(&mut spread.random);
         let particles = particles.index_select(0, &Tensor::from_slice(&order));
         let particles = particles.view([&[-1], &self.space.point_shape()[..]].concat().as_slice());
         if self.size().is_some() { Ok(particles) } else { self.project(&particles) }

@@ -1,17 +1,17 @@
 //! What each kind of set provides.
 
 use anyhow::{Result, bail};
-use rand::rngs::StdRng;
 use tch::Tensor;
 
+use super::spread::Spread;
 use crate::kernel::memory::{Dense, Fresh};
 use crate::kernel::runtime::parallel_rows;
 use crate::space::Space;
 
 /// A kind of set. Points are finite float64 rows on the CPU.
 pub trait Shape: Send + Sync {
-    /// `count` evenly spread points.
-    fn particles(&self, space: &Space, count: usize, random: &mut StdRng) -> Result<Tensor>;
+    /// `count` points, uniformly distributed.
+    fn particles(&self, space: &Space, count: usize, spread: &mut Spread) -> Result<Tensor>;
 
     /// The nearest points that stay in the set when rounded to `precision`.
     fn nearest(&self, space: &Space, rows: &Tensor, precision: Precision) -> Result<Tensor>;

@@ -11,23 +11,38 @@ use super::shape::rows_of;
 /// Above this width a Sobol sequence is more even than a lattice.
 const LATTICE_WIDTH: usize = 3;
 
-/// `count` low-discrepancy points of the open unit cube.
-pub fn cube(count: usize, width: usize, random: &mut StdRng) -> Tensor {
-    let shifts: Vec<f64> = (0..width).map(|_| random.random()).collect();
-    let seed: u32 = random.random();
-    // The Fibonacci lattice, with Roberts's generalisation of the golden ratio: xʷ = x + 1.
-    let ratio = (0..60).fold(2.0, |x: f64, _| (x + 1.0).powf(1.0 / width.max(2) as f64));
-    let coordinate = |i: usize, c: usize| match c {
-        _ if width > LATTICE_WIDTH => {
-            // One seed gives 2¹⁶ points in 256 dimensions, each a multiple of 2⁻²³.
-            let seed = seed.wrapping_add(((i >> 16) * width + c / 256) as u32);
-            f64::from(sobol_burley::sample(i as u32 % (1 << 16), c as u32 % 256, seed)) + shifts[c] / 2f64.powi(24)
-        }
-        0 => (i as f64 + 0.25 + 0.5 * shifts[0]) / count as f64,
-        _ => (shifts[c] + i as f64 / ratio.powi(c as i32)).fract(),
-    };
-    let numbers: Vec<f64> = (0..count * width).map(|k| coordinate(k / width, k % width)).collect();
-    rows_of(&numbers, width).clamp(f64::EPSILON, 1.0 - f64::EPSILON)
+/// Where uniformly distributed points come from.
+pub struct Spread {
+    pub random: StdRng,
+    /// Whether they keep apart from one another, or are independent.
+    pub even: bool,
+}
+
+impl Spread {
+    /// `count` points of the open unit cube.
+    pub fn cube(&mut self, count: usize, width: usize) -> Tensor {
+        let shifts: Vec<f64> = (0..width).map(|_| self.random.random()).collect();
+        let seed: u32 = self.random.random();
+        // The Fibonacci lattice, with Roberts's generalisation of the golden ratio: xʷ = x + 1.
+        let ratio = (0..60).fold(2.0, |x: f64, _| (x + 1.0).powf(1.0 / width.max(2) as f64));
+        let mut coordinate = |i: usize, c: usize| match c {
+            _ if !self.even => self.random.random(),
+            _ if width > LATTICE_WIDTH => {
+                // One seed gives 2¹⁶ points in 256 dimensions, each a multiple of 2⁻²³.
+                let seed = seed.wrapping_add(((i >> 16) * width + c / 256) as u32);
+                f64::from(sobol_burley::sample(i as u32 % (1 << 16), c as u32 % 256, seed)) + shifts[c] / 2f64.powi(24)
+            }
+            0 => (i as f64 + 0.25 + 0.5 * shifts[0]) / count as f64,
+            _ => (shifts[c] + i as f64 / ratio.powi(c as i32)).fract(),
+        };
+        let numbers: Vec<f64> = (0..count * width).map(|k| coordinate(k / width, k % width)).collect();
+        rows_of(&numbers, width).clamp(f64::EPSILON, 1.0 - f64::EPSILON)
+    }
+
+    /// How many uniform candidates [`thin`] should get for `count` points that vary in `dimensions`.
+    pub fn candidates(&self, count: usize, dimensions: usize, least: usize) -> usize {
+        if self.even { (count * (64 / dimensions.max(4)).max(2)).max(least) } else { count }
+    }
 }
 
 /// How many coordinates of the cube [`directions`] takes for unit vectors of `size`.
@@ -52,13 +67,11 @@ pub fn directions(cube: &Tensor, size: usize) -> Tensor {
     }
 }
 
-/// How many uniform candidates [`thin`] should get for `count` points that vary in `dimensions`.
-pub fn candidates(count: usize, dimensions: usize) -> usize {
-    count * (64 / dimensions.max(4)).max(2)
-}
-
 /// Cuts the rows of `candidates` into `count` compact cells of equal size, and takes the most central of each.
 pub fn thin(candidates: &[f64], width: usize, count: usize) -> Tensor {
+    if candidates.len() == count * width {
+        return rows_of(candidates, width);
+    }
     let mut chosen = Vec::with_capacity(count * width);
     split(&mut candidates.chunks(width).collect::<Vec<_>>(), count, &mut chosen);
     rows_of(&chosen, width)

@@ -3,20 +3,19 @@
 use std::f64::consts::{PI, TAU};
 
 use anyhow::Result;
-use rand::rngs::StdRng;
 use tch::{Kind, Tensor};
 
 use super::shape::{Precision, Shape};
-use super::spread::{cube, direction_width, directions};
+use super::spread::{Spread, direction_width, directions};
 use crate::space::formula::{last_size, total};
 use crate::space::{Factor, Manifold, Space};
 
 pub struct Whole;
 
 impl Shape for Whole {
-    fn particles(&self, space: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, space: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
         let widths: Vec<i64> = space.factors.iter().map(|factor| cube_width(factor) as i64).collect();
-        let cube = cube(count, widths.iter().sum::<i64>() as usize, random).split_with_sizes(widths, 1);
+        let cube = spread.cube(count, widths.iter().sum::<i64>() as usize).split_with_sizes(widths, 1);
         let parts = space.factors.iter().zip(cube).map(|(factor, cube)| match factor.manifold {
             Manifold::Angles => cube * TAU - PI,
             Manifold::Simplex => shares(&cube, factor.size as i64),

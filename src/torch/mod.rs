@@ -3,4 +3,6 @@
 mod ffi;
 mod objects;
 mod operators;
+mod set;
 mod sharded;
+mod transport;

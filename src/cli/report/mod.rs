@@ -1,6 +1,6 @@
 //! `pattn report`.
 
-mod chart;
+pub mod chart;
 mod forecast;
 mod gallery;
 mod page;

@@ -6,12 +6,11 @@ mod frame;
 use anyhow::Result;
 use ndarray::{Array1, Array2, ArrayView1, Zip};
 use rand::RngExt;
-use rand::rngs::StdRng;
 use tch::Tensor;
 
 use super::bounds::Bounds;
 use super::shape::{Precision, Shape, change_rows, retreat};
-use super::spread::{candidates, thin};
+use super::spread::{Spread, thin};
 use crate::space::Space;
 use faces::length;
 use frame::Frame;
@@ -95,19 +94,19 @@ impl Polytope {
 
 impl Shape for Polytope {
     /// Thins a hit-and-run walk along the axes of the ellipsoid, which mixes as fast in a needle as in a cube.
-    fn particles(&self, _: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, _: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
         let Frame { origin, basis, faces, .. } = &self.frame;
         let (rates, moves) = (self.axes.t().dot(&faces.normals.t()), basis.dot(&self.axes));
         let (mut slack, mut position) = (faces.limits.clone(), Array1::zeros(basis.ncols()));
         let (warm_up, mut visited) = (50 + 4 * basis.ncols(), Vec::new());
-        for sweep in 0..warm_up + candidates(count, basis.ncols()).max(4 * warm_up) {
+        for sweep in 0..warm_up + spread.candidates(count, basis.ncols(), 4 * warm_up) {
             for (rate, position) in rates.rows().into_iter().zip(&mut position) {
                 let [back, ahead] =
                     Zip::from(rate).and(&slack).fold([0.0; 2], |[back, ahead]: [f64; 2], rate, slack| {
                         let closing = rate / slack.max(f64::MIN_POSITIVE);
                         [back.min(closing), ahead.max(closing)]
                     });
-                let step = 1.0 / back + random.random::<f64>() * (1.0 / ahead - 1.0 / back);
+                let step = 1.0 / back + spread.random.random::<f64>() * (1.0 / ahead - 1.0 / back);
                 slack.scaled_add(-step, &rate);
                 *position += step;
             }

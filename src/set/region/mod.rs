@@ -5,14 +5,12 @@ mod globe;
 mod outline;
 
 use anyhow::{Result, ensure};
-use rand::RngExt;
-use rand::rngs::StdRng;
 use rstar::RTree;
 use rstar::primitives::Line;
 use tch::Tensor;
 
 use super::shape::{Precision, Shape, change_rows, rows_of};
-use super::spread::{candidates, thin};
+use super::spread::{Spread, thin};
 use crate::kernel::memory::Dense;
 use crate::space::Space;
 use globe::Globe;
@@ -62,7 +60,8 @@ impl Region {
         let globe = on_sphere.then(|| Globe::new(&edges)).transpose()?;
         let extent = vertices.iter().fold(if on_sphere { 360.0 } else { 0.0 }, |extent, x| x.abs().max(extent));
         let outline = Outline(RTree::bulk_load(edges));
-        let heights = evenly(&outline.bands(), |[low, high]| high - low, LINES, || 0.5);
+        let middles: Vec<_> = (0..LINES).map(|line| (line as f64 + 0.5) / LINES as f64).collect();
+        let heights = locate(&outline.bands(), |[low, high]| high - low, &middles);
         let heights = heights.into_iter().map(|([low, high], share)| low + share * (high - low));
         let stretches: Vec<_> = heights.flat_map(|y| outline.stretches(y).into_iter().map(move |x| (y, x))).collect();
         let has_area = stretches.iter().any(|(_, [start, end])| end - start > 1e-12 * extent);
@@ -114,18 +113,13 @@ impl Region {
     }
 }
 
-/// Lays `items` end to end by `weight`, and takes a position in each of `count` equal parts, at the share
-/// that `offset` gives. Returns the item at each, and the share of it that lies before.
-fn evenly<T: Copy>(
-    items: &[T],
-    weight: impl Fn(T) -> f64,
-    count: usize,
-    mut offset: impl FnMut() -> f64,
-) -> Vec<(T, f64)> {
+/// Lays `items` end to end by `weight`. For each of the rising `shares` of the whole, returns the item there
+/// and the share of that item which lies before.
+fn locate<T: Copy>(items: &[T], weight: impl Fn(T) -> f64, shares: &[f64]) -> Vec<(T, f64)> {
     let total: f64 = items.iter().map(|&item| weight(item)).sum();
     let (mut index, mut before) = (0, 0.0);
-    let positions = (0..count).filter(|_| !items.is_empty()).map(|i| {
-        let position = (i as f64 + offset()) / count as f64 * total;
+    let positions = shares.iter().filter(|_| !items.is_empty()).map(|share| {
+        let position = share * total;
         while index + 1 < items.len() && before + weight(items[index]) < position {
             (index, before) = (index + 1, before + weight(items[index]));
         }
@@ -135,11 +129,12 @@ fn evenly<T: Copy>(
 }
 
 impl Shape for Region {
-    fn particles(&self, space: &Space, count: usize, random: &mut StdRng) -> Result<Tensor> {
+    fn particles(&self, space: &Space, count: usize, spread: &mut Spread) -> Result<Tensor> {
         let area = |(y, [start, end]): (f64, [f64; 2])| {
             (end - start) * if self.globe.is_some() { y.to_radians().cos() } else { 1.0 }
         };
-        let places = evenly(&self.stretches, area, candidates(count, 2).max(4 * LINES), || random.random());
+        let places = spread.cube(spread.candidates(count, 2, 4 * LINES), 1).view(-1).sort(0, false).0;
+        let places = locate(&self.stretches, area, &Dense::new(&places));
         let mut points = vec![0.0; places.len() * space.width()];
         for (((y, [start, end]), share), point) in places.into_iter().zip(points.chunks_mut(space.width())) {
             self.write([start + share * (end - start), y], point);
