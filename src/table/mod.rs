@@ -10,6 +10,7 @@ mod number;
 mod numeric;
 mod reader;
 mod schema;
+mod suspect;
 mod training;
 mod within;
 mod writer;

@@ -7,9 +7,9 @@ use anyhow::{Result, anyhow, bail, ensure};
 
 use super::kind::Kind;
 use super::schema::{Reading, split_targets};
-use super::{Examples, Options, Reader, Schema, listed, quoted};
+use super::{Examples, Options, Reader, Schema, listed, quoted, suspect};
 use crate::Space;
-use crate::model::{Column, Data, Settings, Target, Values};
+use crate::model::{Column, Data, Settings, Target};
 
 /// What the user says about the columns of a training file.
 #[derive(clap::Args, Clone, Debug)]
@@ -65,7 +65,9 @@ impl Training {
             Target::infer(&roles.space, settings.unit, &names, &values).map_err(|error| targets.locate(error))?;
         let points = target.to_points(&values)?;
         notes.extend(target.warnings(&values));
-        notes.extend(targets.columns.iter().filter_map(|cells| marker_note(&cells.name, &cells.numbers().ok()?)));
+        for cells in &targets.columns {
+            notes.extend(suspect::warning(&Column::numbers(&cells.name, cells.numbers()?)));
+        }
         let groups = table.take(group.len()).columns.first().map(|cells| cells.labels().collect());
 
         let (mut inputs, mut features, mut empty) = (Vec::new(), Vec::new(), Vec::new());
@@ -97,10 +99,7 @@ impl Training {
             })?);
             inputs.push((cells.name, reading));
         }
-        notes.extend(features.iter().filter_map(|Column { name, values }| match values {
-            Values::Numbers(numbers) => marker_note(name, numbers),
-            Values::Categories(_) => None,
-        }));
+        notes.extend(features.iter().filter_map(suspect::warning));
         if !empty.is_empty() {
             notes.push(format!("left out {}: no values", listed(&empty)));
         }
@@ -117,20 +116,6 @@ impl Training {
         let examples = Examples { data: Data { features, points, groups }, lines: targets.lines.to_vec(), notes };
         Ok(Self { examples, target, schema: Schema { inputs, options: options.clone() } })
     }
-}
-
-/// A warning if `numbers` hold one that instruments write for a missing value, far from all the others.
-fn marker_note(name: &str, numbers: &[f64]) -> Option<String> {
-    const MARKERS: [f64; 7] = [99.0, 999.0, 999.9, 9900.0, 9999.0, 99999.0, 999999.0];
-    let is_marker = |number: &&f64| MARKERS.contains(&number.abs());
-    let others = numbers.iter().filter(|number| !is_marker(number));
-    let (low, high) = others.fold((f64::NAN, f64::NAN), |(low, high), &number| (number.min(low), number.max(high)));
-    let reach = 3.0 * (high - low);
-    let marker = numbers.iter().filter(is_marker).find(|&&marker| marker < low - reach || marker > high + reach)?;
-    Some(format!(
-        "{} holds {marker}, far from its other values; if that means missing, give --missing {marker}",
-        quoted(name)
-    ))
 }
 
 impl Roles {

@@ -103,7 +103,7 @@ ANGLE = "--target dir --space angles --unit deg"
 def test_fit_says_what_it_left_out(cli, winds):
     table = winds.assign(id=[f"row-{i}" for i in range(400)], day="31/01/2024", blank=np.nan)
     table.loc[[3, 7], "dir"] = np.nan
-    table.loc[20, "speed"] = -9999
+    table.loc[20, ["speed", "site"]] = [-9999, "Hill"]
     messages = cli.fit(table.to_csv(), ANGLE)
     for phrase in [
         "read 398 rows",
@@ -115,7 +115,7 @@ def test_fit_says_what_it_left_out(cli, winds):
         "`id`",
     ]:
         assert phrase in messages
-    assert "--missing -9999" in messages
+    assert "--missing -9999" in messages and "both `hill` and `Hill`" in messages
     cli.write("data.csv", winds[["site", "speed", "air pressure"]])
     assert len(cli.predict("m.safetensors data.csv")) == 400
 
