@@ -8,7 +8,7 @@ export PATH := $(VENV)/bin:$(PATH)
 # PyTorch takes seconds to import without its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build demo test lint test-install bench
+.PHONY: build demo test lint test-install bench gpu
 
 build: $(VENV)/ready
 	$(PYTHON) scripts/native.py
@@ -33,6 +33,17 @@ test-install: $(VENV)/ready-test
 
 bench: build $(VENV)/ready-bench
 	$(PYTHON) benchmarks/operators.py
+
+# For a machine with a GPU and a copy of what `make build` made. It builds and installs nothing. See docs/cuda.md.
+gpu: export PYTHONPATH := $(CURDIR)/python
+gpu: export PATTN_CUDA_KERNELS ?= all
+gpu: TORCH_LIB = $(shell python3 -c 'import torch; print(torch.__path__[0])')/lib
+gpu:
+	python3 -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch finds no GPU here.")'
+	LD_LIBRARY_PATH=$(TORCH_LIB):$$LD_LIBRARY_PATH OMP_NUM_THREADS=1 python3 -m pytest --quiet --tb=short \
+		--numprocesses auto --maxprocesses 12 --dist worksteal -k 'cuda$(if $(ONLY), and $(ONLY))' \
+		tests/gpu tests/test_reference.py tests/test_values.py tests/test_frechet.py tests/test_hard_inputs.py; \
+	status=$$?; python3 benchmarks/gpu.py $(ONLY) && exit $$status
 
 $(VENV)/ready:
 	python3 -m venv $(VENV)

@@ -5,13 +5,13 @@ import math
 import numpy as np
 import pytest
 import torch
-from pyriemann.geometry.mean import mean_logeuclid, mean_riemann
 from samples import SPACES, points
 from scipy.spatial.transform import Rotation
 from torch.testing import assert_close
 
 import pattn
 
+pytestmark = pytest.mark.usefixtures("each_device")
 CENTRES = [(pattn.frechet_mean, 2), (pattn.frechet_median, 1)]
 
 
@@ -21,9 +21,10 @@ def cost(x, logits, particles, space, power):
     return (distances**power * logits.softmax(-1)[:, None]).sum(-1)
 
 
-@pytest.mark.parametrize(("space", "peer"), [("spd", mean_riemann), ("spd_log", mean_logeuclid)])
+@pytest.mark.parametrize(("space", "peer"), [("spd", "mean_riemann"), ("spd_log", "mean_logeuclid")])
 @pytest.mark.parametrize("side", [2, 3, 12])
 def test_against_pyriemann(space, peer, side):
+    peer = getattr(pytest.importorskip("pyriemann.geometry.mean"), peer)
     logits, particles = torch.randn(30).double(), points(f"spd:{side}", 30, spread=0.7)
     options = {"tol": 1e-13, "maxiter": 500} if space == "spd" else {}
     expected = peer(particles.numpy(), sample_weight=logits.softmax(0).numpy(), **options)
@@ -33,6 +34,7 @@ def test_against_pyriemann(space, peer, side):
 @pytest.mark.parametrize("space", ["sphere", "hyperbolic"])
 def test_against_geomstats(space, monkeypatch):
     monkeypatch.setattr(np, "trapz", np.trapezoid, raising=False)  # geomstats imports this old name
+    pytest.importorskip("geomstats")
     from geomstats.geometry.hypersphere import Hypersphere
     from geomstats.geometry.poincare_ball import PoincareBall
     from geomstats.learning.frechet_mean import FrechetMean

@@ -9,6 +9,8 @@ from torch.testing import assert_close
 
 import pattn
 
+pytestmark = pytest.mark.usefixtures("each_device")
+
 
 @pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("label", OPERATORS)

@@ -3,16 +3,16 @@
 import math
 
 import numpy as np
-import ot
 import pytest
 import torch
-from pyriemann.geometry.distance import distance_logeuclid, distance_riemann
 from samples import points
 from scipy.spatial.transform import Rotation
 from scipy.stats import chisquare
 from torch.testing import assert_close
 
 import pattn
+
+pytestmark = pytest.mark.usefixtures("each_device")
 
 
 def tensor(values):
@@ -56,9 +56,10 @@ def test_distances(ops):
     turns = [Rotation.from_quat(q.numpy(), scalar_first=True) for q in (a, b)]
     assert_close(ops.distance(a, b, "rotation").numpy(), (turns[0].inv() * turns[1]).magnitude())
     assert_close(ops.attention(torch.zeros(20, 1), a[:, None], space="rotation").numpy(), turns[0].as_matrix())
+    pyriemann = pytest.importorskip("pyriemann.geometry.distance")
     a, b = points("spd:4", 2, 20, spread=1.0)
-    assert_close(ops.distance(a, b, "spd").numpy(), distance_riemann(a.numpy(), b.numpy()))
-    assert_close(ops.distance(a, b, "spd_log").numpy(), distance_logeuclid(a.numpy(), b.numpy()))
+    assert_close(ops.distance(a, b, "spd").numpy(), pyriemann.distance_riemann(a.numpy(), b.numpy()))
+    assert_close(ops.distance(a, b, "spd_log").numpy(), pyriemann.distance_logeuclid(a.numpy(), b.numpy()))
 
 
 def test_lemma_c1_the_expectation_stays_in_a_convex_set_and_is_no_farther():
@@ -79,6 +80,7 @@ def test_lemma_c2_the_expectation_is_classical_attention():
 
 @pytest.mark.parametrize("p", [1, 2])
 def test_equation_11_is_the_exact_transport_cost(p):
+    ot = pytest.importorskip("ot")
     logits, particles, target = torch.randn(40).double(), points("euclidean:3", 40), points("euclidean:3")
     costs = ot.dist(particles.numpy(), target[None].numpy(), "euclidean") ** p
     assert pattn.wasserstein(logits, particles, target, p=p) ** p == pytest.approx(

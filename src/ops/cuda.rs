@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use tch::Device;
 
 use super::call::Call;
+use super::measure::cuda::tiled::Tiled;
 use super::operator::{Backward, Results};
 use crate::kernel::cuda::Gpu;
 use crate::space::Space;
@@ -48,6 +49,7 @@ pub enum Route {
     Cpu,
     Cuda(&'static dyn Kernels, Gpu),
     Formula,
+    Tiled(Tiled),
 }
 
 /// The route of a call whose tensors are on `device`, and which may ask for the `reference`.
@@ -55,7 +57,10 @@ pub fn route(call: &Call, device: Device, reference: bool) -> Result<Route> {
     if reference || !Gpu::is(device) {
         return Ok(if reference || device != Device::Cpu { Route::Formula } else { Route::Cpu });
     }
-    kernels(call)?.map_or(Ok(Route::Formula), |kernels| Ok(Route::Cuda(kernels, Gpu::new(device)?)))
+    Ok(match kernels(call)? {
+        Some(kernels) => Route::Cuda(kernels, Gpu::new(device)?),
+        None => Tiled::new(call)?.map_or(Route::Formula, Route::Tiled),
+    })
 }
 
 fn kernels(call: &Call) -> Result<Option<&'static dyn Kernels>> {

@@ -101,8 +101,13 @@ pub fn forward(call: &Call, reference: bool) -> Result<[Tensor; 2]> {
     let (operator, device) = (call.entry.operator, device(call));
     let Plan { output: sizes, saved: shape, .. } = operator.plan(call)?;
     let (output, saved) = match route(call, device, reference)? {
-        Route::Cuda(kernels, gpu) => kernels.forward(gpu, call)?,
+        Route::Cuda(kernels, gpu) => match kernels.forward(gpu, call)? {
+            // Kernels that save nothing read nothing back, so filling it would waste a launch.
+            (output, None) => (output, Some(gpu.empty(&shape.sizes, shape.kind)?)),
+            results => results,
+        },
         Route::Formula => operator.reference(call)?,
+        Route::Tiled(tiled) => tiled.forward(call)?,
         Route::Cpu => operator.forward(call)?,
     };
     let saved = saved.unwrap_or_else(|| Tensor::zeros(&shape.sizes, (shape.kind, device)));
@@ -117,6 +122,7 @@ pub fn backward(call: &Call, reference: bool, results: [Tensor; 3], wanted: Vec<
     match route(call, device, reference)? {
         Route::Cuda(kernels, gpu) => kernels.backward(gpu, call, &mut back)?,
         Route::Formula => with_autograd(|| differentiate(call, &mut back))?,
+        Route::Tiled(tiled) => tiled.backward(call, &mut back)?,
         Route::Cpu => call.entry.operator.backward(call, &mut back)?,
     }
     let finish = |&slot: &usize| {

@@ -2,6 +2,8 @@
 
 template <int N>
 struct Angles : Euclidean<N> {
+  static constexpr int PART = 1;
+
   static Real wrap(Real x) {
     constexpr Real TURN = 2 * PI, REST = 2 * PI - TURN;
     const Real turns = rint(x * Real(0.5 / PI));

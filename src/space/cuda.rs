@@ -13,6 +13,8 @@ const MOST_WIDTH: usize = 32;
 impl Manifold {
     /// The name of its CUDA template, and the files that it needs after `euclidean.cu`.
     fn cuda(self) -> Option<(&'static str, &'static [File])> {
+        const MATRICES: &[File] = &[source!("linalg.cu"), source!("spd.cu"), source!("spd_log.cu")];
+        #[allow(unreachable_patterns, reason = "a new space needs no CUDA")]
         match self {
             Self::Euclidean => Some(("Euclidean", &[])),
             Self::Simplex => Some(("Simplex", &[source!("simplex.cu")])),
@@ -20,7 +22,9 @@ impl Manifold {
             Self::Angles => Some(("Angles", &[source!("angles.cu")])),
             Self::Rotation => Some(("Rotation", &[source!("sphere.cu"), source!("rotation.cu")])),
             Self::Hyperbolic => Some(("Hyperbolic", &[source!("hyperbolic.cu")])),
-            Self::Spd | Self::SpdLog => None,
+            Self::Spd => Some(("Spd", MATRICES)),
+            Self::SpdLog => Some(("SpdLog", MATRICES)),
+            _ => None,
         }
     }
 }

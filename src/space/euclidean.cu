@@ -7,8 +7,9 @@ struct Bend {
 
 template <int N>
 struct Euclidean {
-  static constexpr int SIZE = N;
-  // Whether the Hessian of half the squared distance differs from the identity.
+  // The number of coordinates, and how many of them move together: the space is a product of such parts.
+  static constexpr int SIZE = N, PART = N;
+  // Whether `Bend::across` may differ from 1.
   static constexpr bool CURVED = false;
 
   static bool read(Real*) { return true; }
@@ -22,6 +23,10 @@ struct Euclidean {
     EACH(c, N) u[c] = y[c] - x[c];
     return {inner<N>(u, u), 1};
   }
+
+  // Visits any further terms `weight · direction · directionᵀ` of the Hessian.
+  template <class Visit>
+  static void each_bend(const Real*, const Real*, Visit) {}
 
   // `v` is null where there is no such term.
   static void pull(const Real* x, const Real* y, Real b, Real a, const Real* v, Real* out) {

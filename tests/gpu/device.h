@@ -47,7 +47,8 @@ inline float __expf(float x) { return __builtin_exp2f(x * 1.44269504f); }
   inline float name(float x, float y) { return __builtin_##name##f(x, y); } \
   inline double name(double x, double y) { return __builtin_##name(x, y); }
 
-UNARY(cos) UNARY(exp) UNARY(fabs) UNARY(log) UNARY(log1p) UNARY(rint) UNARY(sin) UNARY(sqrt)
+UNARY(cos) UNARY(exp) UNARY(fabs) UNARY(log) UNARY(log1p) UNARY(rint) UNARY(sin) UNARY(sinh)
+UNARY(sqrt) UNARY(tanh)
 BINARY(atan2) BINARY(copysign) BINARY(fmax) BINARY(fmin)
 
 inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }

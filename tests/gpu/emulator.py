@@ -12,10 +12,10 @@ from pathlib import Path
 
 import torch
 
-import pattn
+from _pattn_native import native_file
 
 HERE = Path(__file__).parent
-LIBRARY = ctypes.CDLL(Path(pattn.__file__).with_name("libpattn.so"))
+LIBRARY = ctypes.CDLL(native_file("libpattn-{}.so", torch.__version__))
 BUILT = HERE.parents[1] / "target/emulator"
 COMPILER = [os.environ.get("CXX", "c++"), "-std=c++17", "-shared", "-fPIC", "-pipe", "-x", "c++", "-"]
 # Fortified builds refuse to jump between stacks.

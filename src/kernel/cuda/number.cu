@@ -31,6 +31,17 @@ constexpr double PI = 3.14159265358979323846;
 inline Real infinite() { return __uint_as_float(0x7f800000u); }
 inline Real undefined() { return __uint_as_float(0x7fc00000u); }
 
+// `base + elements`. Hiding the sum keeps the compiler from redoing it, in 64 bits, for each element of a row.
+template <class T>
+T* row_at(T* base, Index elements) {
+  T* row = base + elements;
+#ifdef __CUDACC_RTC__
+  asm("" : "+l"(row));
+  __builtin_assume(__isGlobal(row));
+#endif
+  return row;
+}
+
 inline float quick_exp(float x) { return __expf(x); }
 inline double quick_exp(double x) { return exp(x); }
 

@@ -3,7 +3,7 @@
 struct Fold : Folding {
   struct Sums : Labels {
     Real sharpness = 0;  // set by `add`, so still 0 in a lane with no particle
-    void shift(Real by, Real) { sum = fma(total, by, sum); }
+    void shift(Real by, Real) { add_to_sum(total, by, sum); }
     void merge(const Sums& other) { Labels::merge(other, sharpness = fmax(sharpness, other.sharpness)); }
   };
   Labels labels;

@@ -1,7 +1,6 @@
 use super::Centre;
 use crate::kernel::cuda::File;
 use crate::ops::measure::cuda::prelude::*;
-use crate::space::Manifold;
 
 /// A thread holds the whole Hessian.
 const MOST_WIDTH: usize = 12;
@@ -20,19 +19,15 @@ impl Centre {
     }
 }
 
-/// The `numbers` of `solve.cu`. They follow `restart::search`, but a circle, which the CPU solves by sorting, has
-/// a ridge opposite every particle and gets more.
+/// The `numbers` of `solve.cu`, which follow `restart::search`.
 fn effort(walk: &Walk) -> [f64; 3] {
     let factors = || walk.space.factors.iter();
-    let circular = factors().any(|f| f.manifold == Manifold::Angles || (f.manifold, f.size) == (Manifold::Sphere, 2));
-    let [starts, descents, gap] = match walk.count {
-        _ if factors().all(|factor| factor.manifold.convexity_radius().is_none()) => [0.0; 3],
-        ..=64 => [64.0, 24.0, 0.1],
-        65..=1024 if circular => [64.0, 24.0, 0.05],
-        65..=1024 => [16.0, 4.0, 0.4],
-        _ => [8.0, 2.0, 0.5],
-    };
-    [starts, descents, gap * factors().map(|factor| factor.scale()).fold(f64::INFINITY, f64::min)]
+    if factors().all(|factor| factor.manifold.convexity_radius().is_none()) {
+        return [0.0; 3];
+    }
+    let descents = (4096 / walk.count).clamp(2, 32) as f64;
+    let scale = factors().map(|factor| factor.scale()).fold(f64::INFINITY, f64::min);
+    [4.0 * descents, descents, (2.0 / descents).max(0.1) * scale]
 }
 
 impl Kernels for Centre {

@@ -133,7 +133,8 @@ inline Surroundings descend(const Problem& problem, Point& x) {
       }
     }
     const double floor = resolution + EPS * here.reach(), square = length * length;
-    stalls += newton.inside && newton.fall <= EPS * here.cost && slope > 0.7 * least_slope && length < 1.5 * last_length;
+    const bool level = newton.inside && newton.fall <= EPS * here.cost;
+    stalls += level && slope > 0.7 * least_slope && length < 1.5 * last_length;
     next = advanced(x, newton.step), move = STEP;
     // The error after a Newton step is about the square of the step, so the last needs no check.
     if (!MEDIAN && newton.inside && square <= floor * fmin(2 * newton.fall / square, 1.0) / 4) {

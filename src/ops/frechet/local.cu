@@ -5,10 +5,11 @@
 
 // The way from `x` to a particle.
 struct Way {
+  Point x, y;
   Real u[WIDTH], squared = 0;
   Bend bends[WIDTH];  // at each factor's first coordinate
 
-  Way(const Point& x, const Point& y) {
+  Way(const Point& x, const Point& y) : x(x), y(y) {
     each_factor([&](auto f) {
       bends[f.AT] = f.log(x + f.AT, y + f.AT, u + f.AT);
       multiply<f.SIZE>(f.scale, u + f.AT);
@@ -40,10 +41,10 @@ struct Derivatives {
   template <int N>
   void add_outer(Real weight, Real inverse_squared, const Real* u, int at) {
     EACH(i, N) {
-      const Real row = u[at + i] * inverse_squared * weight;
+      const Real row = u[i] * inverse_squared * weight;
       EACH(j, N) if (j <= i) {
         Real& entry = hessian.of[triangle(at + i, at + j)];
-        entry = fma(row, u[at + j], entry);
+        entry = fma(row, u[j], entry);
       }
     }
   }
@@ -56,7 +57,10 @@ struct Derivatives {
       const Bend bend = way.bends[f.AT];
       EACH(c, f.SIZE) hessian.of[triangle(f.AT + c, f.AT + c)] += pull * bend.across;
       const Real inverse = inverse_or_zero(bend.squared * (f.scale * f.scale));
-      if (f.CURVED) add_outer<f.SIZE>(pull * (1 - bend.across), inverse, way.u, f.AT);
+      if (f.CURVED) add_outer<f.SIZE>(pull * (1 - bend.across), inverse, way.u + f.AT, f.AT);
+      f.each_bend(way.x + f.AT, way.y + f.AT, [&](Real weight, const Real* direction) {
+        add_outer<decltype(f)::SIZE>(pull * weight, 1, direction, f.AT);
+      });
     });
     // A distance, unlike half its square, is straight along the way to its particle.
     if (MEDIAN) add_outer<WIDTH>(-pull, inverse_or_zero(way.squared), way.u, 0);

@@ -41,7 +41,9 @@ inline int draw_among(const Problem& problem, int first, int step) {
 }
 
 // Prices `count` particles, and as many points spread over the compact factors by a Kronecker sequence.
-inline void price_starts(const Problem& problem, const Point& found, int count, Start* starts) {
+// Returns the highest cost.
+inline Real price_starts(const Problem& problem, const Point& found, int count, Start* starts) {
+  Real highest = 0;
 #pragma unroll 1
   for (int s = 0; s < 2 * count; s++) {
     Start start{found, infinite()};
@@ -60,9 +62,11 @@ inline void price_starts(const Problem& problem, const Point& found, int count, 
       start.cost = problem.sum<Vector<1>>([&](Vector<1>& sum, const Atom& atom) {
         sum[0] = fma(atom.mass, cost_of(squared_distance(start.x, atom.y)), sum[0]);
       })[0];
+      highest = fmax(highest, start.cost);
     }
     if (s % lanes() == lane()) starts[s] = start;
   }
+  return highest;
 }
 
 // Drops the starts at `from`, and those near it or near `to` that cost at least `best`. Returns the cheapest left.
@@ -77,21 +81,40 @@ inline Start next_start(Start* starts, int count, const Point& from, const Point
   return reduce(cheapest);
 }
 
+// The mean of a product is the product of its parts' means, so each part keeps its best of two minima.
+inline void combine(const Problem& problem, Point& x, const Point& other) {
+  const Point gains = problem.sum<Point>([&](Point& sum, const Atom& atom) {
+    const Way ours(x, atom.y), theirs(other, atom.y);
+    EACH(c, WIDTH) sum[c] = fma(atom.mass, fma(ours.u[c], ours.u[c], -theirs.u[c] * theirs.u[c]), sum[c]);
+  });
+  each_factor([&](auto f) {
+    EACH(part, f.SIZE / f.PART) {
+      Real gain = 0;
+      EACH(c, f.PART) gain += gains[f.AT + part * f.PART + c];
+      if (f.radius > 0 && gain > 0) EACH(c, f.PART) x[f.AT + part * f.PART + c] = other[f.AT + part * f.PART + c];
+    }
+  });
+}
+
 // Moves `x` to the best minimum found, and sets the mass `held` there. Returns whether its cost is finite.
 inline bool search(const Problem& problem, Point& x, Real& held) {
   const Walk& a = problem.a;
-  const int count = a.numbers[0];
+  const int count = a.numbers[0], descents = a.numbers[1];
   Start* starts = reinterpret_cast<Start*>(a.tensors[1]) + problem.piece.row * 2 * count;
   Start start{x, 0};
-  Real best = infinite();
+  Real best = infinite(), hopeless = infinite();
+  int parts = 0;
+  each_factor([&](auto f) { parts += f.SIZE / f.PART; });
 #pragma unroll 1
-  for (int round = 0; start.cost < infinite(); round++) {
+  for (int round = 0; start.cost < hopeless; round++) {
     Point end = start.x;
     const Surroundings found = descend(problem, end);
-    if (found.cost < best * (1 - 4 * EPS)) x = end, best = found.cost, held = found.held;
+    if (!MEDIAN && parts > 1 && round > 0) combine(problem, x, end);
+    else if (found.cost < best * (1 - 4 * EPS)) x = end, best = found.cost, held = found.held;
     // A particle with half the mass is the median, by the triangle inequality.
-    if (round == a.numbers[1] || (round == 0 && !(found.doubt > 0 && found.held < Real(0.5)))) break;
-    if (round == 0) price_starts(problem, x, count, starts);
+    if (round == descents || (round == 0 && !(found.doubt > 0 && found.held < Real(0.5)))) break;
+    // With many particles the cost is nearly smooth, and a start high up its slopes leads nowhere new.
+    if (round == 0) hopeless = best + fmax(price_starts(problem, x, count, starts) - best, Real(0)) * descents / 8;
     start = next_start(starts, 2 * count, start.x, end, best, a.numbers[2]);
   }
   return best < infinite();

@@ -5,22 +5,25 @@ struct Labels {
   // The least key, and the sums of the labels and of a value under them, where that key has label 1.
   Real least = LARGEST, total = 0, sum = 0;
 
-  static Real fade(Real gap, Real sharpness) { return gap > 0 ? quick_exp(-gap * sharpness) : 1; }
+  // `fmin` also turns the NaN of 0 · ∞ into 0.
+  static Real fade(Real gap, Real sharpness) { return quick_exp(fmin(-gap * sharpness, Real(0))); }
+
+  // The sum is kept finite, so that a factor of 0 can wipe it out.
+  void add_to_sum(Real factor, Real value, Real rest) { sum = fmax(fma(factor, value, rest), -LARGEST); }
 
   void merge(const Labels& other, Real sharpness) {
-    const bool lower = other.least < least;
-    const Labels low = lower ? other : *this, high = lower ? *this : other;
-    const Real factor = fade(high.least - low.least, sharpness);
-    // A value without a label may be infinite.
-    *this = {low.least, fma(high.total, factor, low.total), factor > 0 ? fma(high.sum, factor, low.sum) : low.sum};
+    const Real factor = fade(fabs(other.least - least), sharpness);
+    const Real ours = other.least < least ? factor : 1, theirs = other.least < least ? 1 : factor;
+    least = fmin(least, other.least), total = fma(ours, total, theirs * other.total);
+    add_to_sum(ours, sum, theirs * other.sum);
   }
 
   void add(const Atom& atom, Real key, Real value, Real sharpness) {
-    merge(atom.masked() ? Labels() : Labels{key, 1, value}, sharpness);
+    merge({atom.masked() ? LARGEST : key, Real(!atom.masked()), atom.masked() ? 0 : value}, sharpness);
   }
 
   // Not yet divided by the total.
   Real label(const Atom& atom, Real key, Real sharpness) const {
-    return atom.masked() ? 0 : fade(key - least, sharpness);
+    return fade(key - least, sharpness) * Real(!atom.masked());
   }
 };

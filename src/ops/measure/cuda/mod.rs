@@ -4,6 +4,7 @@ mod back;
 mod head;
 pub mod pairwise;
 pub mod pick;
+pub mod tiled;
 mod weights;
 
 use anyhow::Result;
@@ -170,6 +171,7 @@ impl Walk {
             .define("WEIGHTED", self.weights.is_some())
             .define("BIASED", self.measure.score.is_some())
             .define("PARTICLES", self.particles.is_some())
+            .define("TARGETS", self.targets.is_some())
             .with(&[source!("row.cu")])
             .with(files);
         Fold { program, numbers: [0.0; 3], tensors: [None, None], room: 20 + 3 * self.padded() }

@@ -1,7 +1,7 @@
 // One row's measure, as an operator's `Fold` sees it.
 //
 // mod.rs defines the types `Logit` and `Gradient`, the number of `SHARES` that weights cut each logit's mass into,
-// and whether the walk is `WEIGHTED`, `BIASED` and has `PARTICLES`.
+// and whether the walk is `WEIGHTED`, `BIASED` and has `PARTICLES` and `TARGETS`.
 
 struct Walk {
   Rows all;
@@ -43,13 +43,13 @@ struct Softmax {
   Real top, scale;
 };
 
-inline Real logit_at(const Walk& a, Index row, int j) {
-  const Real logit = (a.logits + row * a.all.count)[j];
+inline Real logit_at(const Walk& a, Index row, unsigned j) {
+  const Real logit = row_at(a.logits, row * a.all.count)[j];
   return BIASED ? logit + a.bias[j] : logit;
 }
 
-inline Point particle_at(const Walk& a, Index row, int index) {
-  return PARTICLES ? (a.particles + row * a.stride)[index] : Point{};
+inline Point particle_at(const Walk& a, Index row, unsigned index) {
+  return PARTICLES ? row_at(a.particles, row * a.stride)[index] : Point{};
 }
 
 inline Atom atom_at(const Walk& a, Index row, int index, Real logit, Softmax softmax) {
@@ -58,11 +58,11 @@ inline Atom atom_at(const Walk& a, Index row, int index, Real logit, Softmax sof
   return {index, chance * share, WEIGHTED ? score + log(share) : score, particle_at(a, row, index), chance, share};
 }
 
-constexpr int BATCH = WIDTH <= 4 && SINGLE && !WEIGHTED ? 8 : 2;
+constexpr int BATCH = WIDTH > 8 ? 1 : WIDTH <= 4 && SINGLE && !WEIGHTED ? 8 : 2;
 
 // A few of a lane's logits, all loaded before any is used. Past the end, the last particle repeats, masked.
 struct Batch {
-  int at[BATCH];
+  unsigned at[BATCH];
   bool inside[BATCH];
   Real logits[BATCH];
 
@@ -111,7 +111,9 @@ struct Folding {
 
   void start(const Walk& a, Index row) { target = a.targets[row]; }
   bool valid() const { return target[0] == target[0]; }
-  void pull(const Atom& atom, const Slope& slope, Point& out) const { pull_towards(target, atom.y, slope.squared, out); }
+  void pull(const Atom& atom, const Slope& slope, Point& out) const {
+    pull_towards(target, atom.y, slope.squared, out);
+  }
 };
 
 // `N` sums over the masses.

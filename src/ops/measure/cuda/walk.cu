@@ -9,7 +9,7 @@ struct Summary {
   bool valid;
 };
 
-static_assert(sizeof(Part) <= ROOM * sizeof(Real) && sizeof(Summary) <= ROOM * sizeof(Real), "mod.rs allots too little");
+static_assert(sizeof(Part) <= ROOM * sizeof(Real) && sizeof(Summary) <= ROOM * sizeof(Real), "too little room");
 
 inline Part merge_parts(const Walk& a, Index row) {
   Part tally;
@@ -57,6 +57,24 @@ KERNEL(forward, Walk) {
   if (summarise(a, piece, row)) write_results(a, piece, row, row.fold);
 }
 
+// Writes the gradient for the logits, if it is wanted. With `PULLS`, returns this lane's part of the target's.
+template <bool PULLS>
+Point sweep(const Walk& a, const Piece& piece, const Summary& row, Real mean) {
+  Point pulled{};
+  each_batch(a, piece, [&](const Batch& batch) {
+    Real slopes[BATCH] = {};
+    batch.each_atom(a, piece.row, row.softmax, [&](int i, const Atom& atom) {
+      const Slope slope = row.fold.slope(atom);
+      slopes[i] += fma(atom.mass, slope.mass - mean, slope.score);
+      if (PULLS) pull_towards(atom.y, row.fold.target, slope.squared, pulled);
+    });
+    if (PULLS && !a.slopes) return;
+    Gradient* out = row_at(a.slopes, piece.row * a.all.count);
+    EACH(i, BATCH) if (batch.inside[i]) out[batch.at[i]] = Gradient(row.valid ? slopes[i] : 0);
+  });
+  return pulled;
+}
+
 // Finds the gradients for the logits and the targets, and leaves the summaries for `columns`.
 KERNEL(backward, Walk) {
   const Piece piece(a.all);
@@ -64,21 +82,11 @@ KERNEL(backward, Walk) {
   if (!summarise(a, piece, row)) return;
   const Real mean = row.fold.start_back(a, piece.row);
   if (a.summaries && piece.split == 0 && lane() == 0) static_cast<Summary*>(a.summaries)[piece.row] = row;
-  if (!a.slopes && !a.pulls) return;
-  Point pulled{};
-  each_batch(a, piece, [&](const Batch& batch) {
-    Real slopes[BATCH] = {};
-    batch.each_atom(a, piece.row, row.softmax, [&](int i, const Atom& atom) {
-      const Slope slope = row.fold.slope(atom);
-      slopes[i] += fma(atom.mass, slope.mass - mean, slope.score);
-      if (a.pulls) pull_towards(atom.y, row.fold.target, slope.squared, pulled);
-    });
-    Gradient* out = a.slopes + piece.row * a.all.count;
-    EACH(i, BATCH) if (a.slopes && batch.inside[i]) out[batch.at[i]] = Gradient(row.valid ? slopes[i] : 0);
-  });
-  if (a.pulls) {
-    pulled = reduce(pulled);
+  if (TARGETS && a.pulls) {
+    const Point pulled = reduce(sweep<true>(a, piece, row, mean));
     if (lane() == 0) a.pulls[team()] = row.valid ? pulled : Point{};
+  } else if (a.slopes) {
+    sweep<false>(a, piece, row, mean);
   }
 }
 
