@@ -64,7 +64,7 @@ def sphere_start(mass: Tensor, particles: Tensor) -> Tensor:
 
 
 def rotation_start(mass: Tensor, particles: Tensor) -> Tensor:
-    heaviest = particles[torch.arange(len(mass)), mass.argmax(-1)]
+    heaviest = particles.expand(len(mass), -1, -1).take_along_dim(mass.argmax(-1)[:, None, None], 1)[:, 0]
     return sphere_start(mass * _products(heaviest, particles).sign(), particles)
 
 

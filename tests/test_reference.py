@@ -81,7 +81,7 @@ def test_random_shapes_strides_and_extremes(label, seed):
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("label", [label for label in EVERY if label not in ("distance", "nearest")])
-def test_half_precision_logits(label, dtype):
+def test_half_precision_logits(label, dtype, each_device):
     given = convert(EVERY[label]("sphere:3"), torch.Tensor.float)
     low = {name: given[name].to(dtype) for name in ("logits", "query", "keys", "bias") if name in given}
     if not low:
@@ -89,6 +89,11 @@ def test_half_precision_logits(label, dtype):
     found, expected = evaluate(operator(label), given | low), reference(label, given | low)
     assert first(found["result"]).dtype == torch.float32
     assert_close(found["result"], expected["result"], rtol=1e-5, atol=1e-5)
+    if each_device != "cpu" and dtype == torch.bfloat16 and label.endswith("/dot"):
+        # As in a bfloat16 linear layer, the terms of these gradients are rounded before they are summed.
+        for name in ("query", "keys", "bias"):
+            exact = expected.pop(name)
+            assert_close(found.pop(name), exact, rtol=2e-2, atol=2**-8 * exact.abs().max().item())
     assert_close(found, expected, rtol=2e-2, atol=1e-4)
 
 
