@@ -33,6 +33,7 @@ test-install: $(VENV)/ready-test
 
 bench: build $(VENV)/ready-bench
 	$(PYTHON) benchmarks/operators.py
+	$(PYTHON) benchmarks/transport.py
 
 # For a machine with a GPU and a copy of what `make build` made. It builds and installs nothing. See docs/cuda.md.
 gpu: export PYTHONPATH := $(CURDIR)/python

@@ -12,7 +12,7 @@ from ot.semidiscrete import solve_semidiscrete
 from torch import Tensor
 
 COUNT = 1024
-SAMPLES = 2**21
+SAMPLES = 2**20
 
 
 def points(width: int) -> Tensor:
@@ -72,8 +72,8 @@ PEERS = {"POT": pot, "ott-jax": ott}
 
 # (batch, step, start) from `tune`, by the width of the points.
 TUNED = {
-    2: {"POT": (256, 30.0, 1.0), "ott-jax": (256, 0.001, 1.0)},
-    32: {"POT": (256, 3000.0, 0.65), "ott-jax": (256, 0.03, 0.65)},
+    2: {"POT": (256, 10.0, 1.0), "ott-jax": (256, 0.003, 1.0)},
+    32: {"POT": (256, 1500.0, 0.65), "ott-jax": (256, 0.01, 0.65)},
 }
 
 

@@ -96,9 +96,18 @@ def race(title: str, rivals: dict[str, Callable[..., Tensor]], x: Tensor, y: Ten
     backward = "gradient" in title
     x.requires_grad_(backward)
     work = {name: partial(with_gradient, f, x, y) if backward else partial(f, x, y) for name, f in rivals.items()}
-    for name in work:
-        torch.testing.assert_close(work[name](), work["pattn"](), rtol=0.02, atol=1e-6)
-    compare(title, work, None if backward else 3 if x.shape[1] == 3 else 2)
+    for name in rivals.keys() - {"compiled"}:
+        rivals[name](x[:64], y[:64])  # KeOps compiles on its first call
+    work["compiled"]()
+    once = {name: timed(run) for name, run in work.items()}
+    for result, _ in once.values():
+        torch.testing.assert_close(result, once["pattn"][0], rtol=0.02, atol=1e-6)
+    # A peer that is far behind takes seconds a call, so it is timed only once.
+    fastest = min(seconds for name, (_, seconds) in once.items() if name != "pattn")
+    behind = {name: seconds for name, (_, seconds) in once.items() if name != "pattn" and seconds > 2 * fastest}
+    title += "".join(f" ({name} {1e3 * seconds:.0f} ms)" for name, seconds in behind.items())
+    goal = None if backward else 3 if x.shape[1] == 3 else 2
+    compare(title, {name: run for name, run in work.items() if name not in behind}, goal)
 
 
 def mmd(width: int, title: str) -> None:
