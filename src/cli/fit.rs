@@ -94,7 +94,7 @@ fn train(fit: Fit, data: &Data) -> Result<Model> {
     let mut quarter = 0;
     let model = fit.run(data, &mut |event| {
         match event {
-            Event::Message(message) => bar.suspend(|| note(message)),
+            Event::Message(message) | Event::Warning(message) => bar.suspend(|| note(message)),
             Event::Progress { done, score } => {
                 bar.set_position((1000.0 * done) as u64);
                 if let Some(score) = score {

@@ -60,6 +60,15 @@ impl Tensors {
     }
 }
 
+impl IntoIterator for Tensors {
+    type Item = (String, Tensor);
+    type IntoIter = std::collections::btree_map::IntoIter<String, Tensor>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 /// The CRC-32 of the header, then of each tensor's name and bytes in the order of their names.
 fn checksum(header: &str, views: &BTreeMap<String, TensorView>) -> [u8; 4] {
     let mut sum = crc32fast::Hasher::new();

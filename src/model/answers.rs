@@ -5,6 +5,7 @@ use ndarray::ArrayView2;
 use tch::{Device, Kind, Tensor};
 
 use super::clusters::{PATCHES, label};
+use super::draw::{draw_evenly, gather};
 use super::readout::read_out;
 use super::{Forecast, Readout};
 use crate::kernel::memory::Dense;
@@ -27,7 +28,7 @@ pub struct Answers {
 pub(super) struct Groups {
     /// `[rows, PATCHES, *point]`. An absent group has some point of the set.
     pub centres: Tensor,
-    /// `[rows, PATCHES]`: the share of the draws in each, and their root mean square distance from its centre.
+    /// `[rows, PATCHES]`: the share of the draws in each, and their mean distance from its centre.
     pub shares: Tensor,
     pub spreads: Tensor,
 }
@@ -76,21 +77,21 @@ impl Forecast<'_> {
 
     pub(super) fn groups(&self, grouping: Grouping) -> Result<Groups> {
         let (rows, space, particles) = (self.rows() as i64, self.model.space(), self.particles());
-        let levels = (Tensor::arange(DRAWS as i64, (Kind::Double, Device::Cpu)) + 0.5) / DRAWS as f64;
-        let drawn = self.draw(&levels.expand([rows, -1], false));
+        let drawn = draw_evenly(&self.masses, DRAWS);
         let indices = Tensor::arange(PATCHES as i64, (Kind::Int64, Device::Cpu)).view([1, -1, 1]);
         let inside = self.labels(&drawn, grouping).unsqueeze(1).eq_tensor(&indices).flatten(0, 1);
         let shares = inside.sum_dim_intlist(1, false, Kind::Double) / DRAWS as f64;
         let mut centres = particles.index_select(0, &shares.zeros_like().to_kind(Kind::Int64));
         let mut spreads = shares.zeros_like();
         for present in shares.nonzero().squeeze_dim(1).split((CHUNK / DRAWS / space.width()).max(1) as i64, 0) {
-            let logits = inside.index_select(0, &present).to_kind(Kind::Double).log();
-            let own = particles.index(&[Some(drawn.index_select(0, &present.floor_divide_scalar(PATCHES as i64)))]);
+            let logits =
+                Tensor::where_scalar(&inside.index_select(0, &present), 0.0, f64::NEG_INFINITY).to_kind(Kind::Double);
+            let own = gather(&particles, &drawn.index_select(0, &present.floor_divide_scalar(PATCHES as i64)));
             let found = read_out(&self.model.set, Readout::Auto, &logits, &own)?;
             let _ = spreads.index_copy_(
                 0,
                 &present,
-                &crate::wasserstein(&logits, &own, &found, None, &space.to_string(), 2.0)?,
+                &crate::wasserstein(&logits, &own, &found, None, &space.to_string(), 1.0)?,
             );
             let _ = centres.index_copy_(0, &present, &found);
         }

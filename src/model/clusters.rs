@@ -9,7 +9,8 @@ pub const PATCHES: usize = 8;
 const LLOYD_ROUNDS: usize = 4;
 /// Two groups are distinct if the density between them falls below this share of the lesser's,
 const VALLEY: f32 = 0.6;
-/// and by this many standard errors.
+/// and either by this many standard errors, or to below this share.
+const EMPTY: f32 = 0.1;
 const SURE: f32 = 2.5;
 /// An answer is cut into its cells if their balls take up less than this share of its own ball.
 const SAVING: f32 = 0.6;
@@ -18,7 +19,7 @@ const SAVING: f32 = 0.6;
 /// Gaps of a few times their spacing come from rounding, or from having few rows.
 pub fn resolution(coordinates: &Tensor, met: &Tensor) -> Result<f64> {
     let points = coordinates.index_select(0, &met.bincount::<Tensor>(None, 0).nonzero().squeeze_dim(1));
-    let (distances, _) = crate::nearest(&points, &points, points.size()[0].min(2), "euclidean")?;
+    let (distances, _) = crate::nearest(&points, &points, points.size()[0].min(5), "euclidean")?;
     Ok((3.0 * distances.select(1, -1).median().double_value(&[])).min(0.5))
 }
 
@@ -91,11 +92,18 @@ impl Draws<'_> {
         // How far along the line each draw is, from 0 at one centre to 1 at the other.
         let along = (self.squared_from(a.centre.view()) - self.squared_from(b.centre.view())) / (2.0 * gap) + 0.5;
         let along: Vec<f32> = a.draws.iter().chain(&b.draws).map(|&draw| along[draw]).collect();
-        let reach = (resolution / gap.sqrt() / 3.0).max(0.125);
-        let near = |place: f32| along.iter().filter(|along| (*along - place).abs() <= reach).count() as f32;
-        let lesser = near(0.0).min(near(1.0));
-        let valley = [0.25, 0.375, 0.5, 0.625, 0.75].map(near).into_iter().fold(f32::INFINITY, f32::min);
-        valley < VALLEY * lesser && lesser - valley > SURE * (lesser + valley).sqrt()
+        let reach = (resolution / gap.sqrt() / 2.0).max(0.125);
+        // The draws near a place, and the variance of their number. Those of one particle are a single piece of evidence.
+        let near = |place: f32| {
+            let particles = along.chunk_by(|a, b| a == b).filter(|same| (same[0] - place).abs() <= reach);
+            particles.map(|same| same.len() as f32).fold((0.0, 0.0), |(sum, variance), n| (sum + n, variance + n * n))
+        };
+        let least = |places: &[f32]| places.iter().map(|&place| near(place)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let (Some(lesser), Some(valley)) = (least(&[0.0, 1.0]), least(&[0.25, 0.375, 0.5, 0.625, 0.75])) else {
+            return false;
+        };
+        let is_sure = lesser.0 - valley.0 > SURE * (lesser.1 + valley.1).sqrt();
+        (is_sure && valley.0 < VALLEY * lesser.0) || valley.0 + 0.5 < EMPTY * lesser.0
     }
 
     /// Joins cells, nearest first, until all groups are distinct. Returns each group with its cells.
@@ -134,7 +142,7 @@ pub fn label(draws: ArrayView2<f32>, dimension: usize, resolution: f32, answers:
     let cells = draws.cells();
     let mut groups = draws.answers(&cells, resolution);
     groups.sort_by_key(|(group, _)| std::cmp::Reverse(group.draws.len()));
-    let (floor, mut patch) = ((resolution / 3.0).powi(2), 0);
+    let (floor, mut patch) = ((resolution / 6.0).powi(2), 0);
     for (answer, (group, own)) in groups.iter().enumerate() {
         group.draws.iter().for_each(|&draw| answers[draw] = answer as i64);
         let whole = draws.variance(group) + floor;

@@ -18,9 +18,9 @@ pub struct Categories {
 }
 
 /// One spelling for labels that programs write differently: `True` and `TRUE`, `12` and `12.0`, composed
-/// and decomposed accents.
+/// and decomposed accents, and all kinds of space.
 fn normalised(label: &str) -> String {
-    let label = label.trim();
+    let label = &label.split_whitespace().collect::<Vec<_>>().join(" ");
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     match label.strip_suffix(".0") {
         Some(whole) if digits(whole.strip_prefix('-').unwrap_or(whole)) => whole.to_owned(),

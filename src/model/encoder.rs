@@ -6,8 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tch::{Device, Tensor};
 
-use super::reading::Reading;
-use super::{Column, Settings, Values};
+use super::reading::{IDENTIFIER, Reading};
+use super::{Column, Event, Settings, Values};
 
 const MOST_FEATURES: usize = 10_000;
 
@@ -101,7 +101,7 @@ impl Feature {
 
 impl Encoder {
     /// Also returns messages that say how each column was read.
-    pub fn fit(columns: &[Column], settings: &Settings) -> Result<(Self, Vec<String>)> {
+    pub fn fit(columns: &[Column], settings: &Settings) -> Result<(Self, Vec<Event>)> {
         let count = columns.len();
         ensure!(count <= MOST_FEATURES, "expected at most {MOST_FEATURES} features, got {count}");
         let mut names = HashSet::new();
@@ -116,7 +116,10 @@ impl Encoder {
         let (mut features, mut messages, mut groups) = (Vec::new(), Vec::new(), Vec::<(String, Vec<&str>)>::new());
         for column in columns {
             match Reading::choose(column, settings, count == 1)? {
-                Err(reason) => messages.push(format!("left out `{}`: {reason}", column.name)),
+                Err(reason) => {
+                    let event = if reason == IDENTIFIER { Event::Warning } else { Event::Message };
+                    messages.push(event(format!("left out `{}`: {reason}", column.name)));
+                }
                 Ok(reading) => {
                     let description = reading.describe();
                     match groups.iter_mut().find(|(known, _)| *known == description) {
@@ -127,9 +130,10 @@ impl Encoder {
                 }
             }
         }
-        messages.extend(groups.iter().map(|(what, names)| format!("read as {what}: {}", names.join(", "))));
+        messages
+            .extend(groups.iter().map(|(what, names)| Event::Message(format!("read as {what}: {}", names.join(", ")))));
         if features.is_empty() {
-            messages.push("no feature is usable, so every row gets the same forecast".into());
+            messages.push(Event::Warning("no feature is usable, so every row gets the same forecast".into()));
         }
         Ok((Self(features), messages))
     }

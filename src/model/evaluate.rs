@@ -4,10 +4,15 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
-use super::{Data, Model};
+use super::draw::{draw_evenly, gather};
+use super::{Data, Forecast, Model};
 
 /// The coverages at which calibration is checked.
 const LEVELS: [f64; 11] = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99];
+
+/// The energy score costs the square of the particles in each row. Beyond this many, even draws stand in for them.
+const MOST_EXACT: i64 = 8192;
+const DRAWS: usize = 1024;
 
 /// Means over rows. Distances are in the target's unit, and energy scores in the space's embedding.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -35,7 +40,37 @@ pub struct Scores {
     pub calibration: Vec<(f64, f64)>,
 }
 
+impl Forecast<'_> {
+    /// `[rows]`, for the targets `truth`.
+    fn energy_scores(&self, truth: &Tensor) -> Result<Tensor> {
+        let (space, particles) = (self.model.space().to_string(), &self.model.particles);
+        if particles.size()[0] <= MOST_EXACT {
+            return crate::energy_score(
+                &self.logits(),
+                particles,
+                &truth.to_device(particles.device()),
+                None,
+                &space,
+                None,
+            );
+        }
+        let drawn = draw_evenly(&self.masses, DRAWS);
+        crate::energy_score(
+            &drawn.zeros_like().to_kind(Kind::Double),
+            &gather(&self.particles(), &drawn),
+            truth,
+            None,
+            &space,
+            None,
+        )
+    }
+}
+
 impl Model {
+    fn embed(&self, points: &Tensor) -> Tensor {
+        self.space().embed(&self.space().read(&points.flatten(1, -1)).0)
+    }
+
     /// Scores predictions, forecasts, and regions of the given `coverage`.
     pub fn evaluate(&self, data: &Data, coverage: f64) -> Result<Scores> {
         let (rows, space, device) = (data.rows(self.space())?, self.space().to_string(), self.prior.device());
@@ -48,19 +83,23 @@ impl Model {
         let share = |values: Tensor| values.sum(Kind::Double).double_value(&[]) / rows as f64;
         let baseline = self.baseline()?;
         let (usual, marginal) = (baseline.point(None)?, baseline.logits());
+        let (embedding, embedded) = (self.space().embedding().to_string(), self.embed(&self.particles));
+        let mean_distance = |points: &Tensor| {
+            let logits = marginal.expand([points.size()[0], -1], false);
+            crate::wasserstein(&logits, &embedded, &self.embed(&points.to_device(device)), None, &embedding, 1.0)
+        };
+        // The baseline's second term is the same in every row, so one row gives it.
+        let half_spread = (mean_distance(&usual)? - baseline.energy_scores(&usual)?).double_value(&[0]);
         let (mut scores, mut conformities) = (Scores { rows, ..Scores::default() }, Vec::new());
         let (all, mut start) = (data.points.to_device(Device::Cpu).to_kind(Kind::Double), 0);
         for forecast in self.batches(&data.features, rows)? {
             let truth = all.narrow(0, start, forecast.rows() as i64);
             start += forecast.rows() as i64;
-            let energy = |logits: &Tensor| {
-                crate::energy_score(logits, &self.particles, &truth.to_device(device), None, &space, None).map(share)
-            };
             let (points, patches) = (forecast.point(None)?, forecast.patches()?);
             scores.mean_distance += unit * share(crate::distance(&points, &truth, &space)?);
             scores.baseline_mean_distance += unit * share(crate::distance(&usual, &truth, &space)?);
-            scores.energy_score += energy(&forecast.logits())?;
-            scores.baseline_energy_score += energy(&marginal.expand([forecast.rows() as i64, -1], false))?;
+            scores.energy_score += share(forecast.energy_scores(&truth)?);
+            scores.baseline_energy_score += share(mean_distance(&truth)? - half_spread);
             let off_space = self.target().violation(&self.target().to_values(&points));
             let violation = (self.set.distance(&points)? * unit).maximum(&off_space).max().double_value(&[]);
             scores.max_violation = scores.max_violation.max(violation);

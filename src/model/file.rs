@@ -20,6 +20,7 @@ struct Content {
     #[serde(flatten)]
     about: About,
     set: Value,
+    members: usize,
 }
 
 impl Model {
@@ -52,8 +53,7 @@ impl Model {
         // The sizes are spelled out, so that the file does not depend on the defaults of the version that reads it.
         let (mut about, tuning) = (self.about.clone(), self.settings().tuning()?);
         let settings = &mut about.settings;
-        (settings.members, settings.width, settings.depth) =
-            (Some(tuning.members), Some(tuning.width), Some(tuning.depth));
+        (settings.width, settings.depth) = (Some(tuning.width), Some(tuning.depth));
         let parameters = query_parameters(&about.features, &tuning);
         for (index, member) in self.members.iter().enumerate() {
             tensors.put(format!("member.{index}.keys"), &member.keys);
@@ -61,7 +61,7 @@ impl Model {
                 tensors.put(format!("member.{index}.{}", parameter.name), tensor);
             }
         }
-        Ok((serde_json::to_value(Content { about, set })?, tensors))
+        Ok((serde_json::to_value(Content { about, set, members: self.members.len() })?, tensors))
     }
 
     /// A model on the CPU, from the contents of its file.
@@ -70,12 +70,12 @@ impl Model {
         Self::from_parts(content, &tensors).context("the model is damaged")
     }
 
-    fn from_parts(Content { about, set }: Content, tensors: &Tensors) -> Result<Self> {
+    fn from_parts(Content { about, set, members }: Content, tensors: &Tensors) -> Result<Self> {
         let (space, tuning) = (about.target.space(), about.settings.tuning()?);
         let particles = tensors.expect("particles", Kind::Double, &[&[-1], &space.point_shape()[..]].concat())?;
         let (count, set) = (particles.size()[0], Set::restore(&set, tensors.get("set"))?);
         ensure!(set.space() == space, "its set lies in `{}`, but its target in `{space}`", set.space());
-        ensure!(count > 0, "it has no particles");
+        ensure!(count > 0 && members > 0, "it has no particles or no members");
         ensure!(about.least_spread > 0.0, "`least_spread` is not positive");
         readout::check(&set, about.settings.readout)?;
         let parameters = query_parameters(&about.features, &tuning);
@@ -86,7 +86,7 @@ impl Model {
             Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &[count, 1 + LATENT])? })
         };
         Ok(Self {
-            members: (0..tuning.members).map(member).collect::<Result<_>>()?,
+            members: (0..members).map(member).collect::<Result<_>>()?,
             coordinates: tensors.expect("coordinates", Kind::Float, &[count, space.embedding().width() as i64])?,
             prior: tensors.expect("prior", Kind::Float, &[count])?,
             marginal: tensors.expect("marginal", Kind::Float, &[count])?,

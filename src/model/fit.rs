@@ -27,6 +27,8 @@ const CALIBRATION_ROWS: usize = 4096;
 pub enum Event {
     /// Something that the user should know, such as how a column was read.
     Message(String),
+    /// Something that may not be what the user meant, such as a column left out.
+    Warning(String),
     /// Training has moved on.
     Progress {
         /// From 0 to 1. It jumps when training is going to end early.
@@ -99,8 +101,8 @@ impl Fit {
             ),
             held => (Folds::last(inputs.rows(), held), format!("validating on the {held} rows given")),
         };
-        for message in messages.into_iter().chain([how]) {
-            let _ = watch(Event::Message(message));
+        for message in messages.into_iter().chain([Event::Message(how)]) {
+            let _ = watch(message);
         }
 
         let Pool { particles, slots } = Pool::new(&set, &points, &folds.used(), tuning.particles, &mut random)?;
@@ -116,11 +118,12 @@ impl Fit {
             Learner::new(lessons.clone(), &encoder, &tuning, folds.split(member), slots, random.random())
         };
         let mut learners: Vec<Learner> = (0..tuning.members).map(learner).collect();
-        let (curve, interrupted) = train::train(&mut learners, &tuning, chart.spread, watch)?;
+        let train::Outcome { curve, interrupted, rates } =
+            train::train(&mut learners, &tuning, rows, chart.spread, watch)?;
 
         let met = Tensor::from_slice(&slots.targets.iter().map(|slot| slot.particle).collect::<Vec<_>>());
         let resolution = clusters::resolution(&coordinates, &met)?;
-        let least_spread = chart.spread * (resolution / 9.0).max(1e-9);
+        let least_spread = chart.spread * (resolution / 16.0).max(1e-9);
         let Self { target, settings, source, .. } = self;
         let count = particles.size()[0] as usize;
         let mut model = Model {
@@ -134,6 +137,20 @@ impl Fit {
             calibration: Vec::new(),
         };
         model.calibration = calibrate(&model, &lessons.inputs, &points, &folds, &slots, &mut random)?;
+
+        let taken = model.curve().last().map_or(0, |checkpoint| checkpoint.step);
+        // Where every member missed some rows and training ended early, as many again learn from all the rows.
+        if folds.count > 1 && !interrupted && taken + rates.len() <= tuning.steps + tuning.steps / 4 {
+            let all = || (folds.used(), Vec::new());
+            let learner = |_| {
+                Learner::new(lessons.clone(), &model.about.features, &tuning, all(), slots.clone(), random.random())
+            };
+            let mut learners: Vec<Learner> = (0..tuning.members).map(learner).collect();
+            model.about.interrupted = !train::repeat(&mut learners, &rates, watch)?;
+            if !model.about.interrupted {
+                model.members.extend(learners.iter().map(Learner::finish));
+            }
+        }
         Ok(model)
     }
 
@@ -156,10 +173,10 @@ impl Fit {
     }
 
     /// Scales the factors of a product, and returns the set to predict in.
-    fn settle_space(&mut self, sample: &Tensor, points: &Tensor, messages: &mut Vec<String>) -> Result<Set> {
+    fn settle_space(&mut self, sample: &Tensor, points: &Tensor, messages: &mut Vec<Event>) -> Result<Set> {
         if self.target.space().factors.len() > 1 {
             self.target.set_scales(&factor_scales(self.target.space(), sample)?);
-            messages.push(format!("distances are measured in {}", self.target.space()));
+            messages.push(Event::Message(format!("distances are measured in {}", self.target.space())));
         }
         let space = self.target.space();
         let set = self.within.as_ref().map_or_else(|| Set::whole(space), |set| set.with_space(space))?;
@@ -168,9 +185,8 @@ impl Fit {
             let (rows, inside) = (points.size()[0], set.contains(points)?.sum(None).int64_value(&[]));
             if inside < rows {
                 let outside = rows - inside;
-                messages.push(format!(
-                    "{outside} of {rows} targets lie outside the set ({set}); they are used, but never predicted"
-                ));
+                let what = format!("{outside} of {rows} targets lie outside the set ({set})");
+                messages.push(Event::Warning(what + "; they are trained on, but never predicted"));
             }
         }
         Ok(set)

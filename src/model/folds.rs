@@ -11,8 +11,9 @@ use super::chart::lengths;
 const FOLDS: usize = 4;
 /// Runs of consecutive rows in each fold of a series.
 const RUNS: usize = 5;
-/// From this many independent rows, a tenth of them can be spared to validate and calibrate all members.
-const PLENTY: usize = 10_000;
+/// From this many independent rows, some can be spared to validate and calibrate all members: a fifth, until that
+/// makes this many, and later a tenth.
+const PLENTY: usize = 1000;
 const MOST_SPARED: usize = 4096;
 
 /// Each row's fold.
@@ -50,7 +51,7 @@ impl Folds {
                 how + "neighbouring rows are alike, so validating on runs of consecutive rows",
             );
         }
-        let (count, spared) = (count.min(rows), (rows / 10).min(MOST_SPARED));
+        let (count, spared) = (count.min(rows), (rows / 10).clamp((rows / 5).min(PLENTY), MOST_SPARED));
         let rotating = || Self { of: (0..rows).map(|row| row % count).collect(), count };
         let mut folds = if rows >= PLENTY { Self::last(rows, spared) } else { rotating() };
         folds.of.shuffle(random);

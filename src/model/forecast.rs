@@ -5,6 +5,7 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use tch::{Device, Kind, Tensor};
 
+use super::draw::{draw, gather};
 use super::readout::read_out;
 use super::{Model, Readout};
 
@@ -15,7 +16,7 @@ const MOST_SAMPLED: usize = 1 << 30;
 pub struct Forecast<'a> {
     pub(super) model: &'a Model,
     /// `[rows, particles]`, on the model's device.
-    masses: Tensor,
+    pub(super) masses: Tensor,
 }
 
 impl<'a> Forecast<'a> {
@@ -54,15 +55,6 @@ impl<'a> Forecast<'a> {
         let most = MOST_SAMPLED / (self.rows() * self.model.space().width()).max(1);
         ensure!(count <= most, "expected at most {most} samples for each of {} rows, got {count}", self.rows());
         let levels: Vec<f64> = (0..self.rows() * count).map(|_| random.random()).collect();
-        let drawn = self.draw(&Tensor::from_slice(&levels).view([self.rows() as i64, count as i64]));
-        Ok(self.particles().index(&[Some(drawn)]))
-    }
-
-    /// The particles at which each row's cumulative mass passes its `levels`, which lie in [0, 1).
-    pub(super) fn draw(&self, levels: &Tensor) -> Tensor {
-        let sums = self.masses.cumsum(1, Kind::Double);
-        let levels = levels.to_device(sums.device()) * sums.narrow(1, -1, 1);
-        let drawn = levels.searchsorted::<Tensor>(&sums, false, true, "right", None);
-        drawn.clamp_max(sums.size()[1] - 1).to_device(Device::Cpu)
+        Ok(gather(&self.particles(), &draw(&self.masses, count, |row, draw| levels[row * count + draw])))
     }
 }

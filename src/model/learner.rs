@@ -8,24 +8,28 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use tch::{Device, Kind, Tensor};
 
-use super::chart::lengths;
+use super::draw::{draw_evenly, gather};
 use super::encoder::{Encoder, Inputs};
-use super::ensemble::Member;
-use super::network::{self, key_parameters, query_parameters};
+use super::ensemble::{self, Member};
+use super::network::{self, Batch, key_parameters, query_parameters};
 use super::optimiser::Optimiser;
 use super::pool::{Slot, Slots};
 use super::settings::Tuning;
 
-/// Particles in a training step, and in a validation.
+/// Particles in a training step, and the most in a validation.
 const STEP_PARTICLES: usize = 256;
-const VALIDATION_PARTICLES: usize = 1024;
-/// The most rows that a member is validated on.
-const VALIDATION_ROWS: usize = 2048;
-/// The weights of two terms beside the energy score. The distance of the expectation from the target teaches
-/// interpolation between particles. Cross-entropy clears away stray mass, which the energy score barely sees.
+const VALIDATION_PARTICLES: usize = 4096;
+/// The most rows that a member is validated on, and the even draws that stand for each of their forecasts.
+const VALIDATION_ROWS: usize = 1536;
+const VALIDATION_DRAWS: usize = 64;
+/// The weights of two terms beside the energy score. The expectation's root mean square error teaches interpolation
+/// between particles; its mean error would not be proper, and would inflate the likeliest answer. Cross-entropy
+/// clears away stray mass, which the energy score barely sees.
 const EXPECTATION: f64 = 0.3;
 const CROSS_ENTROPY: f64 = 0.05;
 const DROPOUT: f64 = 0.1;
+/// Noisy data are learned within about this many steps. What goes on longer needs precision, so dropout then fades.
+const NOISY_STEPS: f64 = 500.0;
 /// The share of labels that training hides, so that the network learns what to make of an unseen one.
 const HIDDEN_LABELS: f64 = 0.02;
 
@@ -53,13 +57,15 @@ pub struct Learner {
     optimiser: Optimiser,
     /// How many of the parameters belong to the query network.
     queries: usize,
+    depth: usize,
     batch_size: usize,
     /// The training rows, and how many of them this epoch has left.
-    rows: (Vec<i64>, usize),
+    rows: Vec<i64>,
+    left: usize,
     slots: Slots,
     /// The rows and the particles that it is validated on.
     validation: [Tensor; 2],
-    /// Dropout's factors. A stretch at a random offset serves as a fresh mask, at no cost.
+    /// Dropout's factors, less 1. A stretch at a random offset serves as a fresh mask.
     masks: Tensor,
     /// The energy scores of the steps since the last validation.
     scores: Vec<Tensor>,
@@ -83,19 +89,23 @@ impl Learner {
         let optimiser = Optimiser::new(&parameters, device, &mut random);
         held.shuffle(&mut random);
         held.truncate(VALIDATION_ROWS);
-        let validation =
-            [indices(&held, device), particle_indices(&slots.draw(VALIDATION_PARTICLES, &mut random), device)];
+        // In the pool's order, so that even draws are well spread.
+        let count = VALIDATION_PARTICLES.min(slots.targets.len() + slots.generated.len());
+        let drawn = particle_indices(&slots.draw(count, &mut random), device).msort();
+        let validation = [indices(&held, device), drawn];
         let batch_size = tuning.batch_size.min(rows.len());
-        let mask = |_| if random.random_bool(DROPOUT) { 0.0 } else { (1.0 / (1.0 - DROPOUT)) as f32 };
+        let mask = |_| if random.random_bool(DROPOUT) { -1.0 } else { (DROPOUT / (1.0 - DROPOUT)) as f32 };
         let masks = Tensor::from_slice(&(0..2 * batch_size * tuning.width).map(mask).collect::<Vec<_>>());
-        let (best, masks, rows) = (optimiser.average.copy(), masks.to_device(device), (rows, 0));
+        let (best, masks) = (optimiser.average.copy(), masks.to_device(device));
         Self {
             lessons,
             random,
             optimiser,
             queries,
+            depth: tuning.depth,
             batch_size,
             rows,
+            left: 0,
             slots,
             validation,
             masks,
@@ -105,13 +115,12 @@ impl Learner {
     }
 
     fn next_batch(&mut self) -> Vec<i64> {
-        let (rows, left) = &mut self.rows;
-        if *left < self.batch_size {
-            rows.shuffle(&mut self.random);
-            *left = rows.len();
+        if self.left < self.batch_size {
+            self.rows.shuffle(&mut self.random);
+            self.left = self.rows.len();
         }
-        *left -= self.batch_size;
-        rows[*left..][..self.batch_size].to_vec()
+        self.left -= self.batch_size;
+        self.rows[self.left..][..self.batch_size].to_vec()
     }
 
     /// Trains on one batch of rows against one draw of particles.
@@ -125,30 +134,37 @@ impl Learner {
             let shown = (0..inputs.codes.numel()).map(|_| i64::from(!random.random_bool(HIDDEN_LABELS)));
             inputs.codes *= indices(&shown.collect::<Vec<_>>(), device).view_as(&inputs.codes);
         }
-        let mut dropout = |hidden: Tensor| {
-            let count = hidden.numel() as i64;
-            masks.narrow(0, random.random_range(0..count), count).view_as(&hidden) * hidden
-        };
-        let (query, key) = self.optimiser.leaves.split_at(self.queries);
-        let keys = network::keys(key, &lessons.whitened.index_select(0, &drawn));
-        let logits = network::logits(&network::queries(query, &inputs, &mut dropout), &keys);
-        let logits = logits + own_particles(&batch, &slots).to_device(device);
-
+        let (query, key) = self.optimiser.views.split_at(self.queries);
+        let count = masks.numel() as i64 / 2;
+        let strength = (NOISY_STEPS / f64::from(self.optimiser.steps)).min(1.0);
+        let mask = |_| masks.narrow(0, random.random_range(0..count), count) * strength + 1.0;
+        let masks = (0..self.depth).map(mask).collect();
+        let whitened = lessons.whitened.index_select(0, &drawn);
+        let batch = Batch { inputs, masks, particles: whitened, hidden: own_particles(&batch, &slots) };
         let (particles, targets) = (lessons.particles.index_select(0, &drawn), lessons.targets.index_select(0, &rows));
-        let energy = crate::energy_score(&logits, &particles, &targets, None, "euclidean", None)?.mean(None);
-        let miss = lengths(&(crate::attention(&logits, &particles, None, "euclidean")? - &targets));
-        let surprise = crate::cross_entropy(&logits, &particles, &targets, 0.0, None, "euclidean")?;
-        self.scores.push(energy.detach());
-        self.optimiser.step(&(energy + (miss * EXPECTATION + surprise * CROSS_ENTROPY).mean(None)), rate)
+        let gradient = network::gradient(query, key, &batch, &mut |logits| {
+            let energy = crate::energy_score(logits, &particles, &targets, None, "euclidean", None)?.mean(None);
+            let miss = (crate::attention(logits, &particles, None, "euclidean")? - &targets).norm();
+            let surprise = crate::cross_entropy(logits, &particles, &targets, 0.0, None, "euclidean")?;
+            self.scores.push(energy.detach());
+            Ok(energy + miss * (EXPECTATION / (self.batch_size as f64).sqrt()) + surprise.mean(None) * CROSS_ENTROPY)
+        })?;
+        self.optimiser.step(gradient, rate);
+        Ok(())
     }
 
     /// The mean energy score of the recent training steps, and that of the averaged weights on held-out rows.
     pub fn validate(&mut self) -> Result<(f64, f64)> {
         let ([rows, drawn], lessons) = (&self.validation, &self.lessons);
         let member = self.member(&self.optimiser.average, &lessons.whitened.index_select(0, drawn));
-        let logits = network::logits(&member.queries(&lessons.inputs.select(rows)), &member.keys);
-        let (particles, targets) = (lessons.particles.index_select(0, drawn), lessons.targets.index_select(0, rows));
-        let held = crate::energy_score(&logits, &particles, &targets, None, "euclidean", None)?;
+        let (particles, flat) = (lessons.particles.index_select(0, drawn), drawn.zeros_like().to_kind(Kind::Float));
+        let score = |rows: &Tensor| {
+            let masses = ensemble::masses(std::slice::from_ref(&member), &flat, &lessons.inputs.select(rows));
+            let draws = gather(&particles, &draw_evenly(&masses, VALIDATION_DRAWS));
+            let targets = lessons.targets.index_select(0, rows);
+            crate::energy_score(&draws.select(2, 0).zeros_like(), &draws, &targets, None, "euclidean", None)
+        };
+        let held = Tensor::cat(&rows.split(super::BATCH as i64, 0).iter().map(score).collect::<Result<Vec<_>>>()?, 0);
         let trained = Tensor::stack(&std::mem::take(&mut self.scores), 0);
         Ok((trained.mean(None).double_value(&[]), held.mean(None).double_value(&[])))
     }
@@ -178,9 +194,9 @@ fn particle_indices(slots: &[Slot], device: Device) -> Tensor {
     indices(&slots.iter().map(|slot| slot.particle).collect::<Vec<_>>(), device)
 }
 
-/// −∞ where a particle came from the row itself, and 0 elsewhere. At prediction a row's own target is not among the
+/// The flat indices of the logits whose particle came from the row itself. At prediction a row's own target is not among the
 /// particles, so in training it must not be either.
-fn own_particles(batch: &[i64], slots: &[Slot]) -> Tensor {
+fn own_particles(batch: &[i64], slots: &[Slot]) -> Vec<i64> {
     let places: HashMap<i64, usize> = batch.iter().enumerate().map(|(place, &row)| (row, place)).collect();
     let mut own = vec![Vec::new(); batch.len()];
     for (column, slot) in slots.iter().enumerate() {
@@ -188,7 +204,5 @@ fn own_particles(batch: &[i64], slots: &[Slot]) -> Tensor {
             own[place].push((place * slots.len() + column) as i64);
         }
     }
-    let own: Vec<i64> = own.into_iter().filter(|cells| cells.len() < slots.len()).flatten().collect();
-    let mut mask = Tensor::zeros([(batch.len() * slots.len()) as i64], (Kind::Float, Device::Cpu));
-    mask.index_fill_(0, &Tensor::from_slice(&own), f64::NEG_INFINITY).view([batch.len() as i64, -1])
+    own.into_iter().filter(|cells| cells.len() < slots.len()).flatten().collect()
 }

@@ -6,6 +6,7 @@ mod answers;
 mod chart;
 mod clusters;
 mod data;
+mod draw;
 mod encoder;
 mod ensemble;
 mod evaluate;
@@ -48,7 +49,7 @@ pub use target::*;
 pub use train::Checkpoint;
 
 /// A good number of rows for one [`Forecast`], which holds a mass for each row and particle.
-pub const BATCH: usize = 1024;
+pub const BATCH: usize = 256;
 
 /// All of a model but its set and its tensors.
 #[derive(Clone, Serialize, Deserialize)]

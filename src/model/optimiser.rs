@@ -17,13 +17,13 @@ const USUAL_INPUTS: f64 = 96.0;
 pub struct Optimiser {
     shapes: Vec<Vec<i64>>,
     weights: Tensor,
-    /// Views of `weights` that gradients are taken for.
-    pub leaves: Vec<Tensor>,
+    /// A view of `weights` for each parameter.
+    pub views: Vec<Tensor>,
     /// The weights averaged over about the last fifth of the steps.
     pub average: Tensor,
     rates: Tensor,
     moments: [Tensor; 2],
-    steps: i32,
+    pub steps: i32,
 }
 
 impl Optimiser {
@@ -37,8 +37,8 @@ impl Optimiser {
         let [weights, rates] = [weights, rates].map(|numbers| Tensor::from_slice(&numbers).to_device(device));
         let shapes = parameters.iter().map(|parameter| parameter.shape.clone()).collect();
         let (average, moments) = (weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
-        let mut new = Self { shapes, weights, leaves: Vec::new(), average, rates, moments, steps: 0 };
-        new.leaves = new.unflatten(&new.weights).iter().map(|view| view.detach().set_requires_grad(true)).collect();
+        let mut new = Self { shapes, weights, views: Vec::new(), average, rates, moments, steps: 0 };
+        new.views = new.unflatten(&new.weights);
         new
     }
 
@@ -48,10 +48,8 @@ impl Optimiser {
         flat.split_with_sizes(sizes, 0).iter().zip(&self.shapes).map(|(piece, shape)| piece.view(&shape[..])).collect()
     }
 
-    /// Takes one step down the gradient of `loss`.
-    pub fn step(&mut self, loss: &Tensor, rate: f64) -> anyhow::Result<()> {
-        let gradients = Tensor::f_run_backward(&[loss], &self.leaves, false, false)?;
-        let mut gradient = Tensor::cat(&gradients.iter().map(|piece| piece.flatten(0, -1)).collect::<Vec<_>>(), 0);
+    /// Takes one step down a flat `gradient`.
+    pub fn step(&mut self, mut gradient: Tensor, rate: f64) {
         gradient /= (gradient.norm() / LONGEST).clamp_min(1.0);
         // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.
         gradient += 1e-15;
@@ -63,6 +61,5 @@ impl Optimiser {
         self.weights *= 1.0 - rate * DECAY;
         let _ = self.weights.addcdiv_(&(&*first * &self.rates * (-rate * unbiased)), &(second.sqrt() + 1e-8));
         let _ = self.average.lerp_(&self.weights, (4.0 / f64::from(4 + self.steps)).max(0.005));
-        Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub enum Reading {
 type Verdict = std::result::Result<Reading, &'static str>;
 
 const CONSTANT: &str = "it has the same value in every row";
-const IDENTIFIER: &str = "it looks like an identifier (name it in `force` to use it)";
+pub const IDENTIFIER: &str = "it looks like an identifier (name it in `force` to use it)";
 
 impl Reading {
     /// `alone` says that there is no other feature.

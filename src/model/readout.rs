@@ -22,6 +22,8 @@ pub fn check(set: &Set, readout: Readout) -> Result<()> {
 pub fn read_out(set: &Set, readout: Readout, logits: &Tensor, particles: &Tensor) -> Result<Tensor> {
     check(set, readout)?;
     let space = set.space().to_string();
+    // A median that lies in a list is also its medoid.
+    let readout = if readout == Readout::Auto && set.size().is_some() { Readout::Medoid } else { readout };
     let operator = match readout {
         Readout::Auto | Readout::Median => crate::frechet_median,
         Readout::Mean => crate::frechet_mean,

@@ -4,14 +4,17 @@
 const WARM_UP: f64 = 30.0;
 /// The fewest steps between two validations.
 const INTERVAL: usize = 20;
-/// The fewest steps without progress that end the phase at the full rate.
-const PATIENCE: usize = 120;
+/// The phase at the full rate ends after this many epochs without progress, within a range of steps, or after
+/// as many steps as led to the last progress if that is more.
+const PATIENCE: usize = 12;
+const PATIENT_STEPS: (usize, usize) = (150, 800);
 /// A score must fall by this share to count as progress.
 const PROGRESS: f64 = 1e-3;
 
 /// The rate stays at its peak while the validation score falls, for at most half the steps, then falls to 0.
 #[derive(Clone, Copy)]
 pub struct Schedule {
+    patience: usize,
     /// The step from which the rate falls.
     turn: usize,
     /// The step at which training ends.
@@ -21,8 +24,10 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(steps: usize) -> Self {
-        Self { turn: steps / 2, end: steps, progress: (0, f64::INFINITY) }
+    /// For at most `steps` steps, of which `epoch` see every row once.
+    pub fn new(steps: usize, epoch: usize) -> Self {
+        let patience = (PATIENCE * epoch).clamp(PATIENT_STEPS.0, PATIENT_STEPS.1);
+        Self { patience, turn: steps / 2, end: steps, progress: (0, f64::INFINITY) }
     }
 
     /// The share of the peak rate for `step`, counted from 0.
@@ -40,7 +45,7 @@ impl Schedule {
     pub fn observe(&mut self, step: usize, score: f64) {
         if score < self.progress.1 * (1.0 - PROGRESS) {
             self.progress = (step, score);
-        } else if step < self.turn && step - self.progress.0 >= PATIENCE.max(self.progress.0) {
+        } else if step < self.turn && step - self.progress.0 >= self.patience.max(self.progress.0) {
             (self.turn, self.end) = (step, self.end.min(step + step / 2));
         }
     }

@@ -46,7 +46,7 @@ pub struct Settings {
     /// cpu, cuda or cuda:N [default: cpu]
     #[arg(long)]
     pub device: Option<String>,
-    /// Most training steps for each network [default: 5000]
+    /// Most training steps for each network [default: 4000]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub steps: Option<usize>,
     /// Networks whose forecasts are averaged [default: 4]
@@ -58,7 +58,7 @@ pub struct Settings {
     /// Hidden layers [default: 3]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub depth: Option<usize>,
-    /// Most particles, beside the points of a listed set [default: 4096]
+    /// Most particles, beside the points of a listed set [default: 8192]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub particles: Option<usize>,
     /// Rows in each training step [default: 256]
@@ -99,11 +99,11 @@ impl Settings {
         let usable = learning_rate.is_finite() && learning_rate > 0.0;
         ensure!(usable, "`learning_rate` expected a positive number, got {learning_rate}");
         Ok(Tuning {
-            steps: count("steps", self.steps, 5000, 1, 1_000_000_000)?,
+            steps: count("steps", self.steps, 4000, 1, 1_000_000_000)?,
             members: count("members", self.members, 4, 1, 64)?,
             width: count("width", self.width, 96, 1, 4096)?,
             depth: count("depth", self.depth, 3, 1, 16)?,
-            particles: count("particles", self.particles, 4096, 8, 65_536)?,
+            particles: count("particles", self.particles, 8192, 8, 65_536)?,
             batch_size: count("batch_size", self.batch_size, 256, 1, 65_536)?,
             learning_rate,
         })

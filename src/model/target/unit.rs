@@ -53,7 +53,7 @@ impl Unit {
             return angle;
         }
         let wrapped = self.express(low / self.per_radian() + (radians - low / self.per_radian()).rem_euclid(TAU));
-        if wrapped < low + turn { wrapped } else { low }
+        if wrapped >= low + turn { low } else { wrapped }
     }
 }
 
