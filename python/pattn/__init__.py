@@ -1,6 +1,6 @@
 """Probabilistic attention: predictions that always lie in a given set."""
 
-from . import sets
+from . import nn, sets
 from ._library import empty_cache
 from .discrepancy import ksd, mmd, mmd_squared, wasserstein_distance
 from .fused import (
@@ -16,6 +16,7 @@ from .fused import (
     fused_topk,
     fused_wasserstein,
 )
+from .model import Model, load
 from .ops import (
     attention,
     brier_score,
@@ -32,9 +33,12 @@ from .ops import (
     topk,
     wasserstein,
 )
+from .regressor import Regressor
 from .transport import Transport
 
 __all__ = [
+    "Model",
+    "Regressor",
     "Transport",
     "attention",
     "brier_score",
@@ -56,11 +60,13 @@ __all__ = [
     "fused_topk",
     "fused_wasserstein",
     "ksd",
+    "load",
     "medoid",
     "mmd",
     "mmd_squared",
     "mode",
     "nearest",
+    "nn",
     "p_attention",
     "sample",
     "sets",

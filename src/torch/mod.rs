@@ -1,6 +1,7 @@
 //! Registration with PyTorch's dispatcher. The C++ files here call the Rust ones.
 
 mod ffi;
+mod model;
 mod objects;
 mod operators;
 mod set;

@@ -17,8 +17,12 @@ pub type Reply = (Value, Vec<Tensor>);
 type Handler = fn(&Object, Value, Vec<Tensor>) -> Result<Reply>;
 
 /// The handler of each kind of object.
-const HANDLERS: &[(&str, Handler)] =
-    &[("set", super::set::handle), ("sharded", super::sharded::call), ("transport", super::transport::handle)];
+const HANDLERS: &[(&str, Handler)] = &[
+    ("model", super::model::handle),
+    ("set", super::set::handle),
+    ("sharded", super::sharded::call),
+    ("transport", super::transport::handle),
+];
 
 /// Holds one value, which several threads may use at once.
 #[derive(Default)]
