@@ -62,10 +62,11 @@ def test_cells_have_their_masses(name, weighted):
     assert (transport.assign(x[:5000]) == scores(transport, x[:5000]).argmax(1)).double().mean() > 0.998
 
 
-def test_a_thousand_points():
-    transport = Transport(torch.randn(1024, 2)).fit()
+@pytest.mark.parametrize("unevenness", [0, 4])
+def test_a_thousand_points(unevenness):
+    transport = Transport(torch.randn(1024, 2), torch.rand(1024) ** unevenness).fit()
     counts = transport.assign(torch.randn(8_000_000, 2)).bincount(minlength=1024)
-    assert (counts / 8e6 - 1 / 1024).abs().sum() / 2 < math.hypot(0.01, 0.4 * math.sqrt(1024 / 8e6))
+    assert (counts / 8e6 - transport.mass_).abs().sum() / 2 < math.hypot(0.01, 0.4 * math.sqrt(1024 / 8e6))
 
 
 @pytest.mark.parametrize("device", DEVICES)

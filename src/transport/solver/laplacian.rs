@@ -90,10 +90,11 @@ impl Laplacian {
         // A cell that few samples met is tied to its neighbour, so that it moves along and by a bounded step.
         let degrees = degrees(&edges, self.ties.len());
         let lack = |j: usize| self.ties[j].1 - degrees[j];
-        for (j, &(other, _)) in self.ties.iter().enumerate().filter(|(j, _)| lack(*j) > 0.0) {
-            edges.push(([j as u32, other], lack(j)));
+        for (j, &(other, least)) in self.ties.iter().enumerate() {
+            // Some of the tie always stays, for light cells whose only edges are to one another.
+            edges.push(([j as u32, other], lack(j).max(0.03 * least)));
             // Two such cells could otherwise drift off together.
-            ridge[j] += if lack(other as usize) > 0.0 { lack(j) } else { 0.0 };
+            ridge[j] += if lack(other as usize) > 0.0 { lack(j).max(0.0) } else { 0.0 };
         }
         edges
     }

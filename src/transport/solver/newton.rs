@@ -78,7 +78,9 @@ impl Newton {
             length = self.trust.min(error.powi(2) / (error.powi(2) + check.noise.powi(2)));
             bias.iter_mut().zip(&step - step.dot(&shares)).for_each(|(bias, step)| *bias += length * step);
         } else {
-            bias.iter_mut().zip(last).for_each(|(bias, last)| *bias = last + (*bias - last) / 4.0);
+            // If most of the mass went astray, no part of that step is worth keeping.
+            let kept = if Check::new(&self.counts, &atoms.shares).error > 0.5 { 0.0 } else { 0.25 };
+            bias.iter_mut().zip(last).for_each(|(bias, last)| *bias = last + (*bias - last) * kept);
         }
         self.laplacian.iter_mut().for_each(|laplacian| laplacian.next_round(spread));
         (error * (1.0 - length)).hypot(check.noise * length).max(error / 2.0)
