@@ -1,4 +1,4 @@
-//! Training and prediction on the CPU kernels, which are several times faster than the formulas at these sizes.
+//! Training and prediction on the CPU kernels.
 
 use anyhow::Result;
 use ndarray::ArrayView2;
