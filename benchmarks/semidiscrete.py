@@ -70,7 +70,7 @@ def ott(y: Tensor, batch: int, step: float, start: float, samples: int = SAMPLES
 
 PEERS = {"POT": pot, "ott-jax": ott}
 
-# (batch, step, start) from `tune`, by the width of the points.
+# (batch, step, start) by the width of the points. The steps are the best of those tried; `tune` searches wider.
 TUNED = {
     2: {"POT": (256, 10.0, 1.0), "ott-jax": (256, 0.003, 1.0)},
     32: {"POT": (256, 1500.0, 0.65), "ott-jax": (256, 0.01, 0.65)},

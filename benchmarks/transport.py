@@ -1,6 +1,6 @@
 """Times transport maps and discrepancies beside their peers. Arguments pick the cases whose names contain them.
 
-The argument `tune` repeats the search for the peers' settings instead.
+The argument `tune` searches for better settings of the peers instead.
 """
 
 import sys
@@ -25,7 +25,7 @@ def timed(work: Callable[[], Tensor]) -> tuple[Tensor, float]:
 
 def fit(points: Tensor, tolerance: float) -> tuple[float, float]:
     """The median time of three fits, and their worst error as the peers' is measured."""
-    runs = [timed(lambda: pattn.Transport(points).fit(tolerance).bias_) for _ in range(3)]
+    runs = [timed(lambda: pattn.Transport(points).fit(tolerance, progress=False).bias_) for _ in range(3)]
     return sorted(seconds for _, seconds in runs)[1], max(semidiscrete.misplaced(points, bias) for bias, _ in runs)
 
 

@@ -62,7 +62,7 @@ def main(steps: int, trials: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3000, help="training steps for each model")
+    parser.add_argument("--steps", type=int, default=2000, help="training steps for each model")
     parser.add_argument("--trials", type=int, default=3, help="repeats, for the mean and the standard deviation")
     torch.manual_seed(0)
     main(**vars(parser.parse_args()))
