@@ -17,6 +17,7 @@ demo: build
 	examples/wind/demo.sh
 
 test: build lint
+	$(CARGO) build --release --examples
 	$(CARGO) test --release --lib --quiet
 	$(CARGO) test --release --doc --quiet
 	OMP_NUM_THREADS=1 pytest --quiet --numprocesses auto --maxprocesses 8 --dist worksteal
