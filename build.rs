@@ -26,7 +26,8 @@ fn main() {
     }
     // Resolves to the copy that libtorch has loaded, so both share one pool of threads.
     println!("cargo:rustc-link-lib=gomp");
-    println!("cargo:rustc-link-arg=-Wl,-rpath,{lib}");
+    println!("cargo:rerun-if-env-changed=PATTN_RPATH");
+    println!("cargo:rustc-link-arg=-Wl,-rpath,{}", env::var("PATTN_RPATH").as_ref().unwrap_or(&lib));
     // A binary names no CUDA symbol, so the linker would drop the library that registers the device.
     if Path::new(&lib).join("libtorch_cuda.so").exists() {
         println!("cargo:rustc-link-arg-bins=-Wl,--push-state,--no-as-needed,-L{lib},-ltorch_cuda,--pop-state");
