@@ -39,7 +39,8 @@ for space in ["sphere:3", "spd:2"]:
 def mean_of_copies(loss, copies, **more):
     def call(query, target, **rest):
         torch.manual_seed(rank)
-        return loss(query=query.repeat(copies, 1), target=target.repeat(copies, 1), **rest, **more).view(copies, -1).mean(0)
+        losses = loss(query=query.repeat(copies, 1), target=target.repeat(copies, 1), **rest, **more)
+        return losses.view(copies, -1).mean(0)
 
     return call
 
