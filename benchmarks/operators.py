@@ -114,6 +114,7 @@ def large_matrices(title: str) -> None:
     from pyriemann.geometry.mean import mean_riemann
 
     particles = matrices(200, side=32).double()
+    particles = (particles + particles.mT) / 2  # pyRiemann reads one triangle, and pattn both
     ours, theirs = (
         partial(pattn.frechet_mean, torch.zeros(200), particles, space="spd"),
         partial(mean_riemann, particles.numpy()),

@@ -17,7 +17,10 @@ def logits(x: torch.Tensor) -> torch.Tensor:
 for _ in range(600):
     x = 2 * torch.pi * torch.rand(256, 1)
     target = x + (torch.rand(256, 1) < 0.3) * torch.pi / 2
-    loss = pattn.energy_score(logits(x), particles, target, space="angles").mean()
+    scores = logits(x)
+    # A little cross-entropy sharpens the peaks sooner than the energy score alone.
+    loss = pattn.energy_score(scores, particles, target, space="angles").mean()
+    loss = loss + 0.2 * pattn.cross_entropy(scores, particles, target, 0.0, space="angles").mean()
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()

@@ -13,12 +13,12 @@ fn main() -> Result<()> {
     tch::manual_seed(0);
     let (particles, store) = (directions(512), nn::VarStore::new(Device::Cpu));
     let network = nn::linear(store.root(), 3, 512, Default::default());
-    let mut optimiser = nn::Adam::default().build(&store, 0.2)?;
+    let mut optimiser = nn::Adam::default().build(&store, 0.5)?;
     let logits = |target: &Tensor| network.forward(&(target + target.randn_like() * 0.1));
 
-    for _ in 0..300 {
+    for _ in 0..500 {
         let target = directions(256);
-        let loss = pattn::energy_score(&logits(&target), &particles, &target, None, "sphere", None)?;
+        let loss = pattn::cross_entropy(&logits(&target), &particles, &target, 0.1, None, "sphere")?;
         optimiser.backward_step(&loss.mean(None));
     }
 

@@ -97,5 +97,7 @@ def test_the_rates_are_the_predicted_ones(cli):
     logs = np.log(2.0 ** np.arange(5, 12))
     planar = np.polyfit(logs, np.log(logs) - logs / 2, 1)[0]
     assert rates["predicted_slope"].tolist() == pytest.approx([-0.5, planar, -0.2, -0.5, -0.5], abs=0.001)
-    assert (rates["fitted_slope"] - rates["predicted_slope"]).abs().max() < 0.1
+    # In the plane the theorem's bound is not tight: the rate is √(log n / n) (Ajtai, Komlós and Tusnády 1984).
+    tight = np.polyfit(logs, (np.log(logs) - logs) / 2, 1)[0]
+    assert rates["fitted_slope"].tolist() == pytest.approx([-0.5, tight, -0.2, -0.5, -0.5], abs=0.05)
     assert len(ElementTree.parse(cli.folder / "rates.svg").findall(".//{*}circle")) == 35
