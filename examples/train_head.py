@@ -8,13 +8,14 @@ torch.manual_seed(0)
 particles = torch.linspace(-torch.pi, torch.pi, 73)[:-1, None]  # every 5° of the circle
 network = torch.nn.Sequential(torch.nn.Linear(2, 64), torch.nn.GELU(), torch.nn.Linear(64, len(particles)))
 optimiser = torch.optim.Adam(network.parameters(), 0.01)
+schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 1000)
 
 
 def logits(x: torch.Tensor) -> torch.Tensor:
     return network(torch.cat([x.cos(), x.sin()], -1))
 
 
-for _ in range(600):
+for _ in range(1000):
     x = 2 * torch.pi * torch.rand(256, 1)
     target = x + (torch.rand(256, 1) < 0.3) * torch.pi / 2
     scores = logits(x)
@@ -24,6 +25,7 @@ for _ in range(600):
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
+    schedule.step()
 
 scores = logits(torch.zeros(1))
 median = pattn.frechet_median(scores, particles, space="angles").rad2deg().item()
