@@ -22,7 +22,7 @@ def rust(example, *arguments):
 
 
 def test_the_pytorch_example_finds_both_answers(capsys):
-    runpy.run_path(ROOT / "examples/train_head.py")
+    runpy.run_path(str(ROOT / "examples/train_head.py"))
     median, chance = map(float, re.search(r"median (\S+)°, .* (\S+)$", capsys.readouterr().out).groups())
     assert abs(median) <= 10 and chance == pytest.approx(0.3, abs=0.06)
 
