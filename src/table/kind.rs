@@ -40,7 +40,7 @@ impl Kind {
         } else {
             numbers >= words.len() || distinct(words.iter().copied()) <= 3 || most(is_quantity) && one_unit(spread())
         };
-        if numeric { Self::Numbers } else { Self::Labels }
+        if numeric || most(is_booked_loss) { Self::Numbers } else { Self::Labels }
     }
 }
 
@@ -54,6 +54,18 @@ fn distinct<'a>(cells: impl Iterator<Item = &'a str>) -> usize {
 fn is_quantity(cell: &str) -> bool {
     let bare = cell.trim_start_matches(['$', '€', '£', '¥', '(', '<', '>']);
     is_number(bare.trim_end_matches(|c: char| !c.is_ascii_digit()).trim())
+}
+
+/// Whether `cell` is a negative number as accounts write it: `(1.5)` or `1.5-`.
+fn is_booked_loss(cell: &str) -> bool {
+    cell.strip_prefix('(').and_then(|cell| cell.strip_suffix(')')).or(cell.strip_suffix('-')).is_some_and(is_number)
+}
+
+/// Whether most cells are numbers with a unit. A model can take a few such values as categories, but leaving
+/// them out of a sample would change its points.
+pub fn holds_quantities(cells: &Cells) -> bool {
+    let present = cells.labels().flatten();
+    2 * present.clone().filter(|cell| is_quantity(cell)).count() > present.count()
 }
 
 fn one_unit<'a>(cells: impl Iterator<Item = &'a str>) -> bool {

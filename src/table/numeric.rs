@@ -3,7 +3,7 @@
 use anyhow::{Error, Result, ensure};
 use tch::Tensor;
 
-use super::kind::Kind;
+use super::kind::{Kind, holds_quantities};
 use super::{Reader, Table, listed};
 
 /// Columns in which every cell is a finite number.
@@ -31,8 +31,13 @@ impl Reader {
         let mut table = self.read_all(&places)?;
         let mut notes = Vec::new();
         if names.is_empty() {
-            let (kept, others): (Vec<_>, Vec<_>) =
-                table.columns.into_iter().partition(|cells| !cells.name.is_empty() && Kind::of(cells) == Kind::Numbers);
+            let (kept, others): (Vec<_>, Vec<_>) = table.columns.into_iter().partition(|cells| {
+                !cells.name.is_empty()
+                    && match Kind::of(cells) {
+                        Kind::Labels => holds_quantities(cells),
+                        kind => kind == Kind::Numbers,
+                    }
+            });
             ensure!(!kept.is_empty(), "{} has no column of numbers", self.file());
             let others: Vec<_> =
                 others.iter().map(|cells| if cells.name.is_empty() { "no name" } else { &cells.name }).collect();

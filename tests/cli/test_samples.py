@@ -101,3 +101,10 @@ def test_the_rates_are_the_predicted_ones(cli):
     tight = np.polyfit(logs, (np.log(logs) - logs) / 2, 1)[0]
     assert rates["fitted_slope"].tolist() == pytest.approx([-0.5, tight, -0.2, -0.5, -0.5], abs=0.05)
     assert len(ElementTree.parse(cli.folder / "rates.svg").findall(".//{*}circle")) == 35
+
+
+@pytest.mark.parametrize("spell", ["({})".format, "{}-".format, "{} ms".format])
+def test_a_column_of_dressed_up_numbers_is_not_left_out(cli, spell):
+    cells = [spell(i % 3 + 0.5) if i % 4 else "2.5" for i in range(40)]
+    cli.write("a.csv", "x,y\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells)))
+    cli.fails("compare a.csv a.csv", "line 3, column `y`: expected a number")
