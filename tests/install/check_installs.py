@@ -18,6 +18,7 @@ UV = Path(sys.executable).with_name("uv")
 sys.path.insert(0, str(ROOT / "scripts"))
 from native import MAIN, TCH  # noqa: E402
 
+CPU_ONLY = "2.13"
 SMOKE = "import torch, pattn; print(torch.__version__, pattn.distance(torch.ones(4), torch.zeros(4)).item())"
 
 
@@ -42,7 +43,8 @@ class Place:
         return done.stderr if fails else done.stdout
 
     def reset(self, *packages):
-        self.run(UV, "venv", "--clear", "--seed", "--python", sys.executable, self.venv)
+        shutil.rmtree(self.venv, ignore_errors=True)
+        self.run(UV, "venv", "--seed", "--python", sys.executable, self.venv)
         if packages:
             self.install("uv", *packages)
 
@@ -116,11 +118,21 @@ def test_a_rust_crate_depends_on_it(place):
         assert float(place.run(crate / "bin/user").split()[-1].rstrip("°")) < 10
 
 
-@pytest.mark.parametrize("series", [series for series in TCH if series != MAIN])
+@pytest.mark.parametrize("series", [series for series in TCH if series not in (MAIN, CPU_ONLY)])
 def test_the_users_pytorch_stays(place, series):
     place.reset(f"torch=={series}.*")
     place.install("pip", place.source)
     place.check(series)
+
+
+@pytest.mark.skipif(not shutil.which("micromamba"), reason="the CPU-only PyTorch comes from conda-forge, by micromamba")
+def test_a_pytorch_without_cuda_stays(place):
+    shutil.rmtree(place.venv, ignore_errors=True)
+    packages = [f"pytorch-cpu={CPU_ONLY}", "python=3.12", "pip"]
+    place.run("micromamba", "create", "--yes", "--prefix", place.venv, "--channel", "conda-forge", *packages)
+    place.install("pip", place.source)
+    assert place.run("python", "-c", "import torch; print(torch.version.cuda)").strip() == "None"
+    place.check(CPU_ONLY)
 
 
 def test_another_pytorch_is_refused_with_the_cure(place, wheel):
