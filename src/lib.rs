@@ -18,6 +18,7 @@ mod kernel;
 pub mod model;
 mod ops;
 pub mod paper;
+pub mod policy;
 pub mod set;
 mod space;
 pub mod table;

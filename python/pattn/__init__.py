@@ -33,11 +33,13 @@ from .ops import (
     topk,
     wasserstein,
 )
+from .policy import Policy
 from .regressor import Regressor
 from .transport import Transport
 
 __all__ = [
     "Model",
+    "Policy",
     "Regressor",
     "Transport",
     "attention",

@@ -1,6 +1,7 @@
 """A model file's networks in PyTorch operations, as docs/model-format.md gives them, so that they can be exported."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -70,6 +71,43 @@ class Layer(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
 
+def _stack(tensors: dict[str, Tensor], members: int, name: str) -> Tensor:
+    """One tensor of every member. Only the labels may be absent."""
+    return torch.stack([tensors.get(f"member.{member}.{name}", torch.zeros(1, 0)) for member in range(members)])
+
+
+def _inputs(numbers: Tensor, codes: Tensor, labels: Tensor) -> Tensor:
+    return torch.cat([numbers.to(labels.dtype).expand(len(labels), -1, -1), labels[:, codes].flatten(2)], 2)
+
+
+class Anchored(nn.Module):
+    """`Ensemble` for paper 1's network."""
+
+    labels: Tensor
+
+    def __init__(self, tensors: dict[str, Tensor], members: int, settings: dict[str, Any]) -> None:
+        super().__init__()
+        stack, self.depth = partial(_stack, tensors, members), int(settings["depth"])
+        hidden = range(self.depth if settings["latent"] is None else 2 * self.depth + 1)
+        self.hidden = nn.ModuleList(Layer(stack(f"hidden.{i}.weight"), stack(f"hidden.{i}.bias")) for i in hidden)
+        self.out = Layer(stack("keys")[..., 1:].mT, stack("keys")[..., 0])
+        self.register_buffer("labels", stack("labels"))
+        self.neighbours, self.is_ridge = int(settings["neighbours"] or 1), settings["training"] == "ridge"
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        state = _inputs(numbers, codes, self.labels)
+        for i, layer in enumerate(self.hidden):
+            state = layer(state)
+            state = state.relu() if i < self.depth else state if i == self.depth else nn.functional.silu(state)
+        out: Tensor = self.out(state)
+        if self.is_ridge:
+            lowered = (out.sort(2, descending=True)[0].cumsum(2) - 1) / torch.ones_like(out).cumsum(2)
+            out = out - lowered.amax(2, True)
+            out = torch.where(out > 0, out.clamp_min(1e-30).log(), -math.inf)
+        masses = out.softmax(2).mean(0).repeat_interleave(self.neighbours, 1) / self.neighbours
+        return torch.where(masses > 0, masses.clamp_min(1e-38).log(), -math.inf)
+
+
 class Ensemble(nn.Module):
     """From what `Inputs` gives to the logarithm of each particle's mass."""
 
@@ -78,23 +116,19 @@ class Ensemble(nn.Module):
     keys: Tensor
     prior: Tensor
 
-    def __init__(self, tensors: dict[str, Tensor], members: int, depth: int) -> None:
+    def __init__(self, tensors: dict[str, Tensor], members: int, settings: dict[str, Any]) -> None:
         super().__init__()
-
-        def stack(name: str) -> Tensor:
-            return torch.stack([tensors[f"member.{member}.{name}"] for member in range(members)])
-
+        stack, depth = partial(_stack, tensors, members), settings["depth"]
         layers = [Layer(stack(f"hidden.{i}.weight"), stack(f"hidden.{i}.bias")) for i in range(depth)]
         self.first, self.rest = layers[0], nn.ModuleList(layers[1:])
         self.out = Layer(stack("out.weight"), stack("out.bias"))
         self.register_buffer("linear", stack("linear.weight"))
-        self.register_buffer("labels", stack("labels") if "member.0.labels" in tensors else torch.zeros(members, 1, 0))
+        self.register_buffer("labels", stack("labels"))
         self.register_buffer("keys", stack("keys"))
         self.register_buffer("prior", tensors["prior"])
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
-        numbers = numbers.to(self.keys.dtype).expand(len(self.keys), -1, -1)
-        x = torch.cat([numbers, self.labels[:, codes].flatten(2)], 2)
+        x = _inputs(numbers, codes, self.labels)
         state = nn.functional.silu(self.first(x))
         for layer in self.rest:
             state = state + nn.functional.silu(layer(state))

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from .ops import frechet_mean, frechet_median, medoid, mode
+from .ops import attention, frechet_mean, frechet_median, medoid, mode
 from .sets import Set
 
 
@@ -38,8 +38,10 @@ class Readout(Geometry):
         self.is_free, self.is_convex = within is None, within is None or within.is_convex
 
     def forward(self, logits: Tensor, readout: str = "auto") -> Tensor:
-        if readout not in ["auto", "median", "mean", "medoid", "mode"]:
-            raise ValueError(f"`readout` expected auto, median, mean, medoid or mode, got {readout}")
+        if readout not in ["auto", "median", "mean", "medoid", "mode", "expectation"]:
+            raise ValueError(f"`readout` expected auto, median, mean, medoid, mode or expectation, got {readout}")
+        if readout == "expectation":
+            return attention(logits, self.particles, None, self.space)
         if readout in ["median", "mean"] and not self.is_convex:
             raise ValueError(f"the read-out `{readout}` could leave the set, which is not convex; use auto or medoid")
         can_ask = not self.is_free

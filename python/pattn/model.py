@@ -6,19 +6,16 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ._arrays import Array, like
 from ._columns import Table, targets
-from ._graph import Ensemble, Inputs
+from ._graph import Anchored, Ensemble, Inputs
 from ._library import Object
 from ._readout import Readout
 from ._schema import Schema, known_rows
 from ._values import Values
 from .sets import Set
-
-Array = NDArray[Any] | Tensor
-"""A tensor if the features were one, and otherwise a NumPy array."""
 
 
 class Measure(NamedTuple):
@@ -68,7 +65,7 @@ class Region:
             raise ValueError(f"`y` expected {len(radii)} rows, one for each region, got {len(values)}")
         present = radii >= 0
         centres = targets(torch.as_tensor(self.centres)[present])
-        distances = torch.full_like(radii, torch.inf)
+        distances = torch.fulllike(radii, torch.inf)
         distances[present] = self._handle.call("distance", [centres, values[present.nonzero()[:, 0]]])[1][0]
         inside = (distances <= radii).any(1)
         return inside if isinstance(self.radii, Tensor) else inside.numpy()
@@ -97,7 +94,7 @@ class Model(nn.Module):
         self.default_readout: str = settings["readout"]
         within = None if reply["whole"] else Set._restore(self.header["set"], tensors.get("set"))
         self.inputs = Inputs(self.header["features"], self.columns)
-        self.ensemble = Ensemble(tensors, self.header["members"], settings["depth"])
+        self.ensemble = (Anchored if settings.get("anchors") else Ensemble)(tensors, self.header["members"], settings)
         self.readout = Readout(tensors["particles"], self.space, within)
         self.values = Values(target)
 
@@ -129,10 +126,10 @@ class Model(nn.Module):
         return self._handle.call("forecast", cells, features=described, read={"what": what, **arguments})[1]
 
     def _targets(self, X: Table, values: Tensor) -> Array:
-        return _like(X, values.reshape([*values.shape[:-1], *self._shape[1:]]))
+        return like(X, values.reshape([*values.shape[:-1], *self._shape[1:]]))
 
     def predict(self, X: Table, readout: str | None = None) -> Array:
-        """`[rows, *target]`, always in the model's set. `readout` is auto, median, mean, medoid or mode."""
+        """`[rows, *target]`, always in the model's set. `readout` overrides the model's own."""
         return self._targets(X, self._forecast(X, "point", readout=readout)[0])
 
     def sample(self, X: Table, count: int = 1, seed: int | None = None) -> Array:
@@ -142,21 +139,21 @@ class Model(nn.Module):
 
     def measure(self, X: Table) -> Measure:
         """Each row's masses on the model's particles."""
-        return Measure(_like(X, self._forecast(X, "measure")[0]), self._targets(X, self._particles.clone()))
+        return Measure(like(X, self._forecast(X, "measure")[0]), self._targets(X, self._particles.clone()))
 
     def answers(self, X: Table, count: int = 3) -> Answers:
         """The `count` likeliest distinct answers, up to 8."""
         points, probabilities = self._forecast(X, "answers", count=int(count))
-        return Answers(self._targets(X, points), _like(X, probabilities))
+        return Answers(self._targets(X, points), like(X, probabilities))
 
     def region(self, X: Table, coverage: float = 0.9) -> Region:
         """Regions that hold the truth with probability `coverage`, with radii in the target's unit."""
         centres, radii = self._forecast(X, "region", coverage=float(coverage))
-        return Region(self._targets(X, centres), _like(X, radii), self._handle)
+        return Region(self._targets(X, centres), like(X, radii), self._handle)
 
     def distance(self, a: Any, b: Any) -> Array:
         """`[rows]`: how far apart two sets of targets are, in their unit."""
-        return _like(a, self._handle.call("distance", [targets(a), targets(b)])[1][0])
+        return like(a, self._handle.call("distance", [targets(a), targets(b)])[1][0])
 
     def evaluate(self, X: Table, y: Any, coverage: float = 0.9) -> dict[str, Any]:
         """The scores that `pattn eval` prints."""
@@ -167,10 +164,6 @@ class Model(nn.Module):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for `pattn.load` and the `pattn` command. A failure leaves any old file whole."""
         self._handle.call("save", path=os.fspath(path))
-
-
-def _like(given: Any, result: Tensor) -> Array:
-    return result.to(given.device) if isinstance(given, Tensor) else result.numpy()
 
 
 def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Model:

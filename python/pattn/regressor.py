@@ -12,12 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ._arrays import Array
 from ._columns import Column, Name, Table, as_array, has_names, resolve, split, targets
 from ._schema import Schema, known_rows
-from .model import Answers, Array, Handle, Measure, Model, Region
+from .model import Answers, Handle, Measure, Model, Region
 from .sets import Set
 
-_COUNTS = ("seed", "steps", "members", "width", "depth", "particles", "batch_size")
+_COUNTS = ("seed", "steps", "members", "width", "depth", "particles", "batch_size", "anchors", "neighbours", "latent")
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -58,7 +59,7 @@ class Regressor:
     missing: float | str | Sequence[float | str] | None = None
     """Further values that stand for a missing one."""
     readout: str = "auto"
-    """How a forecast becomes one point: auto, median, mean, medoid or mode."""
+    """How a forecast becomes one point: auto, median, mean, medoid, mode or expectation."""
     seed: int = 0
     device: str | torch.device = "cpu"
     steps: int | None = None
@@ -68,6 +69,13 @@ class Regressor:
     particles: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
+    loss: str | None = None
+    """What training minimises: energy_score, brier_score or wasserstein."""
+    anchors: int | None = None
+    """Use paper 1's network, with this many logits. docs/papers.md explains it and the next three."""
+    neighbours: int | None = None
+    latent: int | None = None
+    training: str | None = None
     verbose: bool = False
     """Whether to print how the data were read. That is kept in `messages_` either way."""
 
@@ -119,7 +127,7 @@ class Regressor:
         given = [key for key in _COUNTS if getattr(self, key) is not None]
         settings: dict[str, Any] = {key: _count(key, getattr(self, key)) for key in given}
         settings |= {"unit": self.unit, "readout": self.readout, "device": str(self.device)}
-        settings |= {"angles": named["angles"], "force": named["force"]}
+        settings |= {"angles": named["angles"], "force": named["force"], "loss": self.loss, "training": self.training}
         settings["learning_rate"] = None if self.learning_rate is None else float(self.learning_rate)
         source = {"missing": missing, "dates": named["dates"], "columns": names, "named": has_names(X), "shape": shape}
         is_matrix = len(shape) == 2 and self.space in ("spd", "spd_log")

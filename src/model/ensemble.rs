@@ -2,6 +2,7 @@
 
 use tch::{Device, Tensor};
 
+use super::anchored::Anchored;
 use super::encoder::Inputs;
 use super::network;
 
@@ -10,6 +11,8 @@ pub struct Member {
     pub query: Vec<Tensor>,
     /// `[particles, 1 + LATENT]`. Once these are known, the key network is not needed.
     pub keys: Tensor,
+    /// If it is paper 1's network, whose keys are its last layer.
+    pub anchored: Option<Anchored>,
 }
 
 impl Member {
@@ -18,12 +21,17 @@ impl Member {
     }
 
     pub fn to_device(&self, device: Device) -> Self {
-        Self { query: self.query.iter().map(|x| x.to_device(device)).collect(), keys: self.keys.to_device(device) }
+        let query = self.query.iter().map(|x| x.to_device(device)).collect();
+        Self { query, keys: self.keys.to_device(device), ..*self }
     }
 }
 
 /// The mean of the members' masses `[rows, particles]` in float32, given the logarithm of the `prior` masses.
 pub fn masses(members: &[Member], prior: &Tensor, inputs: &Inputs) -> Tensor {
+    if let Some(anchored) = members[0].anchored {
+        let each: Vec<_> = members.iter().map(|member| anchored.masses(&member.query, &member.keys, inputs)).collect();
+        return Tensor::stack(&each, 0).mean_dim(0, false, None);
+    }
     let (queries, keys): (Vec<_>, Vec<_>) =
         members.iter().map(|member| (member.queries(inputs), member.keys.alias())).unzip();
     network::masses(&queries, &keys, prior)

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Kind;
 
+use super::anchored::Anchored;
 use super::ensemble::Member;
 use super::network::{LATENT, query_parameters};
 use super::{About, Model, readout};
@@ -79,11 +80,16 @@ impl Model {
         ensure!(about.least_spread > 0.0, "`least_spread` is not positive");
         readout::check(&set, about.settings.readout)?;
         let parameters = query_parameters(&about.features, &tuning);
+        let (mut keys, anchored) = ([count, 1 + LATENT], tuning.anchored);
+        if let Some(Anchored { anchors, neighbours, .. }) = anchored {
+            ensure!(count as usize == anchors * neighbours, "its particles do not match its anchors");
+            keys = [anchors as i64, 1 + tuning.width as i64];
+        }
         let member = |index: usize| {
             let expect =
                 |name: &str, shape: &[i64]| tensors.expect(&format!("member.{index}.{name}"), Kind::Float, shape);
             let query = parameters.iter().map(|parameter| expect(&parameter.name, &parameter.shape));
-            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &[count, 1 + LATENT])? })
+            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &keys)?, anchored })
         };
         Ok(Self {
             members: (0..members).map(member).collect::<Result<_>>()?,

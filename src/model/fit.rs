@@ -14,7 +14,7 @@ use super::encoder::{Encoder, Inputs};
 use super::folds::Folds;
 use super::learner::{Learner, Lessons};
 use super::pool::{Pool, Slots};
-use super::{About, BATCH, Data, Forecast, Model, Settings, Target, clusters, device, ensemble, readout, train};
+use super::{About, BATCH, Data, Forecast, Model, Readout, Settings, Target, clusters, device, ensemble, readout, train};
 use crate::kernel::runtime::with_autograd;
 use crate::set::Set;
 
@@ -105,7 +105,13 @@ impl Fit {
             let _ = watch(message);
         }
 
-        let Pool { particles, slots } = Pool::new(&set, &points, &folds.used(), tuning.particles, &mut random)?;
+        let Pool { particles, slots } = match &tuning.anchored {
+            Some(sizes) => {
+                let targets = points.index_select(0, &choose(&folds.used(), SAMPLE.max(tuning.particles), &mut random));
+                Pool::anchored(&set, &targets, tuning.particles, sizes, &mut random)?
+            }
+            None => Pool::new(&set, &points, &folds.used(), tuning.particles, &mut random)?,
+        };
         let coordinates = chart.coordinates(&particles);
         let lessons = Lessons {
             inputs: inputs.to_device(device),
@@ -140,7 +146,8 @@ impl Fit {
 
         let taken = model.curve().last().map_or(0, |checkpoint| checkpoint.step);
         // Where every member missed some rows and training ended early, as many again learn from all the rows.
-        if folds.count > 1 && !interrupted && taken + rates.len() <= tuning.steps + tuning.steps / 4 {
+        let has_time = taken + rates.len() <= tuning.steps + tuning.steps / 4;
+        if folds.count > 1 && tuning.anchored.is_none() && !interrupted && has_time {
             let all = || (folds.used(), Vec::new());
             let learner = |_| {
                 Learner::new(lessons.clone(), &model.about.features, &tuning, all(), slots.clone(), random.random())
@@ -181,6 +188,9 @@ impl Fit {
         let space = self.target.space();
         let set = self.within.as_ref().map_or_else(|| Set::whole(space), |set| set.with_space(space))?;
         readout::check(&set, self.settings.readout)?;
+        if self.settings.readout == Readout::Expectation && !set.is_convex() {
+            messages.push(Event::Warning(format!("the expectation can leave the set, since {set} is not convex")));
+        }
         if !set.is_whole() {
             let (rows, inside) = (points.size()[0], set.contains(points)?.sum(None).int64_value(&[]));
             if inside < rows {

@@ -2,11 +2,12 @@
 //!
 //! [`Fit`] makes a [`Model`], which makes a [`Forecast`] for each batch of rows.
 
+mod anchored;
 mod answers;
-mod chart;
+pub(crate) mod chart;
 mod clusters;
 mod data;
-mod draw;
+pub(crate) mod draw;
 mod encoder;
 mod ensemble;
 mod evaluate;
@@ -15,15 +16,17 @@ mod fit;
 mod folds;
 mod forecast;
 mod learner;
-mod network;
-mod optimiser;
+mod loss;
+pub(crate) mod network;
+pub(crate) mod optimiser;
 mod pool;
 mod reading;
 mod readout;
 mod region;
-mod scaling;
-mod schedule;
-mod settings;
+pub(crate) mod ridge;
+pub(crate) mod scaling;
+pub(crate) mod schedule;
+pub(crate) mod settings;
 mod target;
 mod train;
 
@@ -43,8 +46,9 @@ pub use encoder::{BadFeature, FeatureKind};
 pub use evaluate::Scores;
 pub use fit::{Event, Fit};
 pub use forecast::Forecast;
+pub use loss::Loss;
 pub use region::Region;
-pub use settings::{Readout, Settings, device};
+pub use settings::{Readout, Settings, Training, device};
 pub use target::*;
 pub use train::Checkpoint;
 
@@ -190,6 +194,10 @@ impl Model {
         });
         dimensions.sum::<usize>().max(1)
     }
+}
+
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    std::env::var(format!("K_{name}")).map_or(default, |text| text.parse().unwrap())
 }
 
 fn rows_of(columns: &[Column]) -> Result<usize> {

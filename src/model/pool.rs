@@ -1,12 +1,13 @@
 //! Chooses a model's particles: training targets, and generated points for the parts that those missed.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;
 use tch::{Kind, Tensor};
 
+use super::anchored::Anchored;
 use crate::set::Set;
 use crate::{Manifold, Space};
 
@@ -96,6 +97,23 @@ impl Pool {
         let mut targets: Vec<Slot> = sources.zip(places).map(|(row, particle)| Slot { particle, row }).collect();
         let generated = targets.split_off(chosen.len());
         Ok(Self { particles, slots: Slots { targets, generated } })
+    }
+
+    /// Step 1 of paper 1's Algorithm 1: of `count` points of the set, the nearest few to each anchor, which is first.
+    /// The points are generated if the set is bounded, and are otherwise drawn from the `targets`.
+    pub fn anchored(set: &Set, targets: &Tensor, count: usize, sizes: &Anchored, random: &mut StdRng) -> Result<Self> {
+        let points = if set.is_bounded() { set.particles(count, random.random())? } else { distinct(targets)?.0 };
+        let (all, space): (Vec<i64>, _) = ((0..points.size()[0]).collect(), set.space().to_string());
+        let needed = sizes.anchors.max(sizes.neighbours);
+        ensure!(all.len() >= needed, "`anchors` and `neighbours` need {needed} distinct points, got {}", all.len());
+        let points = points.index_select(0, &Tensor::from_slice(&all.sample(random, count).copied().collect::<Vec<_>>()));
+        let anchors = points.narrow(0, 0, sizes.anchors as i64);
+        let nearest = crate::nearest(&anchors, &points, sizes.neighbours as i64, &space)?.1;
+        let particles = set.project(&points.index_select(0, &nearest.flatten(0, 1)))?;
+        let met = Vec::<i64>::try_from(crate::nearest(targets, &particles, 1, &space)?.1.view(-1))?;
+        let slot = |particle| Slot { particle, row: None };
+        let generated = (0..particles.size()[0]).map(slot).collect();
+        Ok(Self { particles, slots: Slots { targets: met.into_iter().map(slot).collect(), generated } })
     }
 }
 

@@ -6,14 +6,21 @@ use tch::{Device, Tensor};
 
 use super::Readout;
 use crate::set::Set;
+use crate::{Factor, Manifold};
 
-/// Refuses a read-out that could leave `set`.
+/// Refuses a read-out that could leave `set`. Only the expectation may, since that is what it is there to show.
 pub fn check(set: &Set, readout: Readout) -> Result<()> {
     let name = readout.to_possible_value().expect("every read-out has a name");
     ensure!(
         set.is_convex() || !matches!(readout, Readout::Median | Readout::Mean),
         "the read-out `{}` could leave the set, since {set} is not convex; use auto, medoid or mode",
         name.get_name()
+    );
+    let is_plain = |factor: &Factor| matches!(factor.manifold, Manifold::Euclidean | Manifold::Simplex);
+    ensure!(
+        readout != Readout::Expectation || set.space().factors.iter().all(is_plain),
+        "the read-out `expectation` is no point of `{}`; use mean, or fit the coordinates as euclidean",
+        set.space()
     );
     Ok(())
 }
@@ -26,7 +33,7 @@ pub fn read_out(set: &Set, readout: Readout, logits: &Tensor, particles: &Tensor
     let readout = if readout == Readout::Auto && set.size().is_some() { Readout::Medoid } else { readout };
     let operator = match readout {
         Readout::Auto | Readout::Median => crate::frechet_median,
-        Readout::Mean => crate::frechet_mean,
+        Readout::Mean | Readout::Expectation => crate::frechet_mean,
         Readout::Medoid => crate::medoid,
         Readout::Mode => crate::mode,
     };
@@ -38,6 +45,9 @@ pub fn read_out(set: &Set, readout: Readout, logits: &Tensor, particles: &Tensor
         let medoids =
             crate::medoid(&rows(logits), &if shared { particles.alias() } else { rows(particles) }, None, &space)?;
         points = points.index_copy(0, &outside, &medoids.to_device(Device::Cpu));
+    }
+    if readout == Readout::Expectation && !set.is_convex() {
+        return Ok(points);
     }
     // This undoes rounding, which may have left a point just outside.
     set.project(&points)

@@ -5,7 +5,10 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
 
-use super::Unit;
+use super::anchored::Anchored;
+use super::{Loss, Unit};
+
+const MOST_PARTICLES: usize = 65_536;
 
 /// How a forecast becomes one point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -22,6 +25,21 @@ pub enum Readout {
     Medoid,
     /// The most likely particle
     Mode,
+    /// The average, as in a classical transformer; it can leave a set that is not convex
+    Expectation,
+}
+
+/// Which layers of paper 1's network learn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Training {
+    /// Every layer
+    #[default]
+    All,
+    /// Only the last, on random hidden layers
+    Last,
+    /// Only the last, in one step: ridge regression on the labels, projected onto the simplex
+    Ridge,
 }
 
 /// How to fit. The defaults suit most data.
@@ -49,7 +67,7 @@ pub struct Settings {
     /// Most training steps for each network [default: 4000]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub steps: Option<usize>,
-    /// Networks whose forecasts are averaged [default: 4]
+    /// Networks whose forecasts are averaged [default: 4, or 1 with --anchors]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub members: Option<usize>,
     /// Units in each hidden layer [default: 96]
@@ -67,11 +85,26 @@ pub struct Settings {
     /// The optimiser's largest step size [default: 0.012]
     #[arg(long, value_name = "RATE", help_heading = "Tuning")]
     pub learning_rate: Option<f64>,
+    /// What training minimises [default: energy_score, or brier_score with --anchors]
+    #[arg(long, value_enum, help_heading = "Paper 1")]
+    pub loss: Option<Loss>,
+    /// Use the paper's network, with one logit for each of this many of the particles
+    #[arg(long, value_name = "N", help_heading = "Paper 1")]
+    pub anchors: Option<usize>,
+    /// The nearest particles that share an anchor's mass [default: 1]
+    #[arg(long, value_name = "Q", help_heading = "Paper 1")]
+    pub neighbours: Option<usize>,
+    /// Make the network a ReLU encoder into this many numbers, and a smooth decoder
+    #[arg(long, value_name = "D", help_heading = "Paper 1")]
+    pub latent: Option<usize>,
+    /// Which layers learn [default: all]
+    #[arg(long, value_enum, help_heading = "Paper 1")]
+    pub training: Option<Training>,
 }
 
 /// The tuning [`Settings`], checked and with the defaults filled in.
 #[derive(Clone, Copy)]
-pub(super) struct Tuning {
+pub(crate) struct Tuning {
     pub steps: usize,
     pub members: usize,
     pub width: usize,
@@ -79,6 +112,9 @@ pub(super) struct Tuning {
     pub particles: usize,
     pub batch_size: usize,
     pub learning_rate: f64,
+    pub loss: Loss,
+    /// Paper 1's network, in place of the default one.
+    pub anchored: Option<Anchored>,
 }
 
 impl Settings {
@@ -90,24 +126,47 @@ impl Settings {
     }
 
     pub(super) fn tuning(&self) -> Result<Tuning> {
-        let count = |name: &str, given: Option<usize>, default: usize, least: usize, most: usize| {
-            let count = given.unwrap_or(default);
-            ensure!((least..=most).contains(&count), "`{name}` expected {least} to {most}, got {count}");
-            Ok(count)
-        };
+        let particles = count("particles", self.particles, 8192, 8, MOST_PARTICLES)?;
+        let anchored = self.anchored(particles)?;
         let learning_rate = self.learning_rate.unwrap_or(0.012);
         let usable = learning_rate.is_finite() && learning_rate > 0.0;
         ensure!(usable, "`learning_rate` expected a positive number, got {learning_rate}");
         Ok(Tuning {
             steps: count("steps", self.steps, 4000, 1, 1_000_000_000)?,
-            members: count("members", self.members, 4, 1, 64)?,
+            members: count("members", self.members, if anchored.is_some() { 1 } else { 4 }, 1, 64)?,
             width: count("width", self.width, 96, 1, 4096)?,
             depth: count("depth", self.depth, 3, 1, 16)?,
-            particles: count("particles", self.particles, 8192, 8, 65_536)?,
+            particles,
             batch_size: count("batch_size", self.batch_size, 256, 1, 65_536)?,
             learning_rate,
+            loss: self.loss.unwrap_or(if anchored.is_some() { Loss::BrierScore } else { Loss::EnergyScore }),
+            anchored,
         })
     }
+
+    fn anchored(&self, particles: usize) -> Result<Option<Anchored>> {
+        let Some(anchors) = self.anchors else {
+            let is_plain = self.neighbours.is_none() && self.latent.is_none() && self.training.is_none();
+            ensure!(is_plain, "`neighbours`, `latent` and `training` belong to paper 1's network; set `anchors` too");
+            return Ok(None);
+        };
+        let (anchors, training) = (count("anchors", None, anchors, 1, particles)?, self.training.unwrap_or_default());
+        let fits_labels = training != Training::Ridge || self.loss.is_none_or(|loss| loss == Loss::BrierScore);
+        ensure!(fits_labels, "ridge regression fits Algorithm 1's labels, so `loss` can only be brier_score");
+        Ok(Some(Anchored {
+            anchors,
+            neighbours: count("neighbours", self.neighbours, 1, 1, particles.min(MOST_PARTICLES / anchors))?,
+            latent: self.latent.map(|latent| count("latent", None, latent, 1, 4096)).transpose()?,
+            training,
+        }))
+    }
+}
+
+/// The setting `name`, checked to be from `least` to `most`.
+pub(crate) fn count(name: &str, given: Option<usize>, default: usize, least: usize, most: usize) -> Result<usize> {
+    let count = given.unwrap_or(default);
+    ensure!((least..=most).contains(&count), "`{name}` expected {least} to {most}, got {count}");
+    Ok(count)
 }
 
 /// The device called `name`, if this machine has it; the CPU by default.

@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::Event;
 use super::learner::Learner;
 use super::schedule::Schedule;
-use super::settings::Tuning;
+use super::{Event, Loss};
+use super::settings::{Training, Tuning};
 use crate::kernel::runtime::{parallel, with_autograd};
 
 /// The most steps between two chances to stop.
@@ -21,9 +21,9 @@ pub struct Checkpoint {
     pub member: usize,
     /// Steps taken.
     pub step: usize,
-    /// The mean energy score of the batches since the last checkpoint.
+    /// The mean loss, by default the energy score, of the batches since the last checkpoint.
     pub train: f64,
-    /// The energy score on the member's held-out rows.
+    /// That on the member's held-out rows.
     pub validation: f64,
 }
 
@@ -46,6 +46,16 @@ pub fn train(
     spread: f64,
     watch: &mut dyn FnMut(Event) -> ControlFlow<()>,
 ) -> Result<Outcome> {
+    // Only the Brier score is no distance.
+    let spread = if tuning.loss == Loss::BrierScore { 1.0 } else { spread };
+    if tuning.anchored.is_some_and(|anchored| anchored.training == Training::Ridge) {
+        let solve = |(member, learner): (usize, &mut Learner)| {
+            learner.solve()?;
+            learner.validate().map(|(train, validation)| Checkpoint { member, step: 1, train, validation })
+        };
+        let curve = learners.iter_mut().enumerate().map(solve).collect::<Result<_>>()?;
+        return Ok(Outcome { curve, interrupted: false, rates: Vec::new() });
+    }
     let (mut schedule, mut curve, mut best) = (Schedule::new(tuning.steps, rows / tuning.batch_size), Vec::new(), None);
     let (mut step, mut due, mut stopping) = (0, schedule.next_validation(0), false);
     let (mut rates, mut at_best, mut kept_step) = (Vec::new(), Vec::new(), 0);

@@ -1,3 +1,4 @@
 //! The papers' experiments.
 
+pub mod constrained;
 pub mod rates;

@@ -73,9 +73,9 @@ pub fn enter(space: &Space, rows: &Tensor, precision: Precision) -> Tensor {
 }
 
 /// Lowers every share by one amount, so that the positive ones sum to 1 (Held, Wolfe and Crowder 1974).
-fn onto_simplex(x: &Tensor) -> Tensor {
+pub(crate) fn onto_simplex(x: &Tensor) -> Tensor {
     let x = x - x.amax(1, true);
-    let counts = Tensor::arange_start(1, last_size(&x) + 1, (Kind::Double, x.device()));
+    let counts = Tensor::arange_start(1, last_size(&x) + 1, (x.kind(), x.device()));
     let amount = ((x.sort(1, true).0.cumsum(1, None) - 1.0) / counts).amax(1, true);
     (x - amount).clamp_min(0.0)
 }

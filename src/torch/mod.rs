@@ -4,6 +4,7 @@ mod ffi;
 mod model;
 mod objects;
 mod operators;
+mod policy;
 mod set;
 mod sharded;
 mod transport;

@@ -19,6 +19,7 @@ type Handler = fn(&Object, Value, Vec<Tensor>) -> Result<Reply>;
 /// The handler of each kind of object.
 const HANDLERS: &[(&str, Handler)] = &[
     ("model", super::model::handle),
+    ("policy", super::policy::handle),
     ("set", super::set::handle),
     ("sharded", super::sharded::call),
     ("transport", super::transport::handle),

@@ -35,9 +35,18 @@ impl Frame {
         Self { x, y, names: Some(names.map(short)), wide: false }
     }
 
-    /// The SVG of what `draw` puts in this frame.
+    fn size(&self) -> (u32, u32) {
+        (if self.wide { 510 } else { 330 }, if self.names.is_some() { 290 } else { 330 })
+    }
+
+    /// [`Frame::plot`], for a page.
     pub fn svg(&self, draw: impl FnOnce(&mut Chart) -> Result<()>) -> Result<String> {
-        let (width, height) = (if self.wide { 510 } else { 330 }, if self.names.is_some() { 290 } else { 330 });
+        Ok(format!("<div style=\"width: {}px\">{}</div>", self.size().0, self.plot(draw)?))
+    }
+
+    /// The SVG of what `draw` puts in this frame.
+    pub fn plot(&self, draw: impl FnOnce(&mut Chart) -> Result<()>) -> Result<String> {
+        let (width, height) = self.size();
         let mut svg = String::new();
         {
             let area = SVGBackend::with_string(&mut svg, (FINE * width, FINE * height)).into_drawing_area();
@@ -64,8 +73,19 @@ impl Frame {
             draw(&mut chart)?;
             area.present()?;
         }
-        Ok(format!("<div style=\"width: {width}px\">{svg}</div>"))
+        Ok(svg)
     }
+}
+
+/// One SVG file with `plots`, whose axes are named, three to a row.
+pub fn sheet(plots: &[String]) -> String {
+    let (width, height) = Frame::named(0.0..1.0, 0.0..1.0, [""; 2]).size();
+    let place = |(plot, i): (&String, u32)| {
+        format!(r#"<g transform="translate({} {}) scale({})">{plot}</g>"#, i % 3 * width, i / 3 * height, 1.0 / f64::from(FINE))
+    };
+    let (all, rows): (String, _) = (plots.iter().zip(0..).map(place).collect(), plots.len().div_ceil(3) as u32);
+    let size = format!(r#"width="{}" height="{}""#, 3 * width, rows * height);
+    format!(r#"<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{all}</svg>"#) + "\n"
 }
 
 /// A range a little wider than `numbers`, and never empty.
@@ -91,7 +111,11 @@ pub fn line(chart: &mut Chart, points: impl IntoIterator<Item = Point>, style: S
 
 /// Writes `text` centred on `at`.
 pub fn label(chart: &mut Chart, text: &str, at: Point) -> Result<()> {
-    chart.draw_series([Text::new(short(text), at, font().pos(Pos::new(HPos::Center, VPos::Center)))])?;
+    label_in(chart, text, at, INK)
+}
+
+pub fn label_in(chart: &mut Chart, text: &str, at: Point, colour: RGBColor) -> Result<()> {
+    chart.draw_series([Text::new(short(text), at, font().color(&colour).pos(Pos::new(HPos::Center, VPos::Center)))])?;
     Ok(())
 }
 

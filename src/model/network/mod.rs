@@ -6,10 +6,13 @@ mod layers;
 mod reference;
 
 use anyhow::Result;
+use rand::RngExt;
+use rand::rngs::StdRng;
 use tch::{Device, Tensor};
 
 use super::encoder::{Encoder, Inputs};
 use super::settings::Tuning;
+pub use reference::{differentiate, forward};
 
 /// Coordinates of a query or a key. Each has one more output in front: a query's sharpness, a key's bias.
 pub const LATENT: i64 = 31;
@@ -31,8 +34,16 @@ pub struct Parameter {
     pub bound: f64,
 }
 
+impl Parameter {
+    /// Its values before training.
+    pub fn start(&self, random: &mut StdRng) -> Tensor {
+        let draw = |_: i64| (self.bound * random.random_range(-1.0..1.0)) as f32;
+        Tensor::from_slice(&(0..self.shape.iter().product()).map(draw).collect::<Vec<_>>()).view(&self.shape[..])
+    }
+}
+
 /// The tensors of a residual network. `linear` sizes the linear path beside it.
-fn parameters(inputs: i64, width: i64, depth: usize, linear: f64) -> Vec<Parameter> {
+pub fn parameters(inputs: i64, width: i64, depth: usize, linear: f64) -> Vec<Parameter> {
     let mut all = Vec::new();
     let mut add = |name: String, shape: &[i64], gain: f64, fan_in: i64| {
         all.push(Parameter { name, shape: shape.to_vec(), bound: gain / (fan_in as f64).sqrt() })
@@ -48,14 +59,37 @@ fn parameters(inputs: i64, width: i64, depth: usize, linear: f64) -> Vec<Paramet
     all
 }
 
-/// The tensors that [`queries`] takes.
-pub fn query_parameters(encoder: &Encoder, tuning: &Tuning) -> Vec<Parameter> {
-    let inputs = encoder.numbers() as i64 + LABEL * encoder.categories() as i64;
-    let mut all = parameters(inputs, tuning.width as i64, tuning.depth, 0.1);
-    if encoder.categories() > 0 {
-        // Starting from 0, a label that a member never meets acts as an unseen one.
-        all.push(Parameter { name: "labels".into(), shape: vec![encoder.table_rows() as i64, LABEL], bound: 0.0 });
+/// The weights and biases of a plain stack of layers, sized to keep the variance under ReLU (He et al. 2015).
+pub fn plain_parameters(inputs: i64, widths: &[usize]) -> Vec<Parameter> {
+    let (mut all, mut fan_in) = (Vec::new(), inputs);
+    for (layer, width) in widths.iter().map(|&width| width as i64).enumerate() {
+        let bound = (6.0 / fan_in as f64).sqrt();
+        all.push(Parameter { name: format!("hidden.{layer}.weight"), shape: vec![fan_in, width], bound });
+        all.push(Parameter { name: format!("hidden.{layer}.bias"), shape: vec![width], bound });
+        fan_in = width;
     }
+    all
+}
+
+/// The columns that [`with_labels`] gives.
+pub fn input_width(encoder: &Encoder) -> i64 {
+    encoder.numbers() as i64 + LABEL * encoder.categories() as i64
+}
+
+/// The table of labels, if there are any.
+pub fn label_parameters(encoder: &Encoder, bound: f64) -> Option<Parameter> {
+    let shape = vec![encoder.table_rows() as i64, LABEL];
+    (encoder.categories() > 0).then(|| Parameter { name: "labels".into(), shape, bound })
+}
+
+/// The tensors that a member needs for its rows.
+pub fn query_parameters(encoder: &Encoder, tuning: &Tuning) -> Vec<Parameter> {
+    if let Some(anchored) = &tuning.anchored {
+        return anchored.hidden_parameters(encoder, tuning);
+    }
+    let mut all = parameters(input_width(encoder), tuning.width as i64, tuning.depth, 0.1);
+    // Starting from 0, a label that a member never meets acts as an unseen one.
+    all.extend(label_parameters(encoder, 0.0));
     all
 }
 
@@ -65,7 +99,7 @@ pub fn key_parameters(coordinates: i64) -> Vec<Parameter> {
 }
 
 /// A query network's layers, and their input: each row's numbers, then the vectors of its labels.
-fn with_labels<'a>(parameters: &'a [Tensor], inputs: &Inputs) -> (&'a [Tensor], Tensor) {
+pub fn with_labels<'a>(parameters: &'a [Tensor], inputs: &Inputs) -> (&'a [Tensor], Tensor) {
     match parameters {
         [layers @ .., table] if inputs.codes.size()[1] > 0 => {
             let labels = Tensor::embedding(table, &inputs.codes, -1, false, false).flatten(1, 2);

@@ -28,15 +28,24 @@ fn logits(queries: &Tensor, keys: &Tensor) -> Tensor {
     bias.tr() - squared.clamp_min(LEAST_SQUARE).sqrt() * (sharpness.clamp(SHARPNESS.0, SHARPNESS.1).exp() * FALL)
 }
 
-pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> Result<Tensor> {
-    let leaves: Vec<_> = query.iter().chain(key).map(|weight| weight.detach().set_requires_grad(true)).collect();
-    let (query, key) = leaves.split_at(query.len());
-    let (layers, inputs) = with_labels(query, &batch.inputs);
-    let logits = logits(&forward(layers, &inputs, &batch.masks), &forward(key, &batch.particles, &[]));
-    let hidden = Tensor::from_slice(&batch.hidden).to_device(logits.device());
-    let logits = logits.flatten(0, 1).index_fill(0, &hidden, f64::NEG_INFINITY).view_as(&logits);
-    let gradients = Tensor::f_run_backward(&[loss(&logits)?], &leaves, false, false)?;
+/// The gradient of `loss` for `weights`, flat.
+pub fn differentiate<'a>(
+    weights: impl IntoIterator<Item = &'a Tensor>,
+    loss: impl FnOnce(&[Tensor]) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let leaves: Vec<_> = weights.into_iter().map(|weight| weight.detach().set_requires_grad(true)).collect();
+    let gradients = Tensor::f_run_backward(&[loss(&leaves)?], &leaves, false, false)?;
     Ok(Tensor::cat(&gradients.iter().map(|piece| piece.flatten(0, -1)).collect::<Vec<_>>(), 0))
+}
+
+pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> Result<Tensor> {
+    differentiate(query.iter().chain(key), |leaves| {
+        let (query, key) = leaves.split_at(query.len());
+        let (layers, inputs) = with_labels(query, &batch.inputs);
+        let logits = logits(&forward(layers, &inputs, &batch.masks), &forward(key, &batch.particles, &[]));
+        let hidden = Tensor::from_slice(&batch.hidden).to_device(logits.device());
+        loss(&logits.flatten(0, 1).index_fill(0, &hidden, f64::NEG_INFINITY).view_as(&logits))
+    })
 }
 
 pub fn masses(queries: &[Tensor], keys: &[Tensor], prior: &Tensor) -> Tensor {

@@ -1,10 +1,13 @@
 //! AdamW with a running average of the weights, on one flat tensor, so that a step costs a few operations.
 
-use rand::RngExt;
+mod basis;
+
 use rand::rngs::StdRng;
 use tch::{Device, Tensor};
 
+use super::knob;
 use super::network::Parameter;
+use basis::Basis;
 
 const MOMENTUM: f64 = 0.9;
 const MEMORY: f64 = 0.98;
@@ -23,22 +26,31 @@ pub struct Optimiser {
     pub average: Tensor,
     rates: Tensor,
     moments: [Tensor; 2],
+    bases: Vec<Basis>,
     pub steps: i32,
 }
 
 impl Optimiser {
     pub fn new(parameters: &[Parameter], device: Device, random: &mut StdRng) -> Self {
         let (mut weights, mut rates) = (Vec::new(), Vec::new());
-        for Parameter { shape, bound, .. } in parameters {
+        for parameter @ Parameter { shape, bound, .. } in parameters {
             let inputs = if shape.len() == 2 && *bound > 0.0 { shape[0] as f64 } else { 1.0 };
-            weights.extend((0..shape.iter().product()).map(|_: i64| (bound * random.random_range(-1.0..1.0)) as f32));
-            rates.resize(weights.len(), (USUAL_INPUTS / inputs).min(1.0) as f32);
+            let start = parameter.start(random).flatten(0, -1);
+            rates.push(start.full_like((USUAL_INPUTS / inputs).min(1.0)));
+            weights.push(start);
         }
-        let [weights, rates] = [weights, rates].map(|numbers| Tensor::from_slice(&numbers).to_device(device));
+        let [weights, rates] = [weights, rates].map(|pieces| Tensor::cat(&pieces, 0).to_device(device));
         let shapes = parameters.iter().map(|parameter| parameter.shape.clone()).collect();
         let (average, moments) = (weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
-        let mut new = Self { shapes, weights, views: Vec::new(), average, rates, moments, steps: 0 };
+        let mut new = Self { shapes, weights, views: Vec::new(), average, rates, moments, bases: Vec::new(), steps: 0 };
         new.views = new.unflatten(&new.weights);
+        for (index, (parameter, weight)) in parameters.iter().zip(&new.views).enumerate() {
+            for side in 0..knob("SIDES", 1.0) as i64 {
+                if parameter.name.ends_with("weight") && (2..=256).contains(&parameter.shape[side as usize]) {
+                    new.bases.push(Basis::new(index, weight, side));
+                }
+            }
+        }
         new
     }
 
@@ -53,13 +65,21 @@ impl Optimiser {
         gradient /= (gradient.norm() / LONGEST).clamp_min(1.0);
         // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.
         gradient += 1e-15;
+        let (pieces, momenta) = (self.unflatten(&gradient), self.unflatten(&self.moments[0]));
+        for basis in &mut self.bases {
+            basis.observe(self.steps, &pieces[basis.parameter], &momenta[basis.parameter]);
+        }
+        self.bases.iter().for_each(|basis| basis.enter(&pieces[basis.parameter]));
         self.steps += 1;
         let [first, second] = &mut self.moments;
         let _ = first.lerp_(&gradient, 1.0 - MOMENTUM);
         let _ = second.lerp_(&gradient.square_(), 1.0 - MEMORY);
         let unbiased = (1.0 - MEMORY.powi(self.steps)).sqrt() / (1.0 - MOMENTUM.powi(self.steps));
-        self.weights *= 1.0 - rate * DECAY;
-        let _ = self.weights.addcdiv_(&(&*first * &self.rates * (-rate * unbiased)), &(second.sqrt() + 1e-8));
+        self.weights *= 1.0 - rate * knob("DECAY", DECAY);
+        let change = &*first * &self.rates * (-rate * unbiased) / (second.sqrt() + 1e-8);
+        let pieces = self.unflatten(&change);
+        self.bases.iter().for_each(|basis| basis.leave(&pieces[basis.parameter]));
+        self.weights += change;
         let _ = self.average.lerp_(&self.weights, (4.0 / f64::from(4 + self.steps)).max(0.005));
     }
 }
