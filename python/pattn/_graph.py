@@ -1,6 +1,7 @@
 """A model file's networks in PyTorch operations, as docs/model-format.md gives them, so that they can be exported."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -71,9 +72,9 @@ class Layer(nn.Module):
         return torch.baddbmm(self.bias, x, self.weight)
 
 
-def _stack(tensors: dict[str, Tensor], members: int, name: str) -> Tensor:
-    """One tensor of every member. Only the labels may be absent."""
-    return torch.stack([tensors.get(f"member.{member}.{name}", torch.zeros(1, 0)) for member in range(members)])
+def _stack(tensors: dict[str, Tensor], members: int, name: str, role: str = "member") -> Tensor:
+    """One tensor of every network. Only the labels may be absent."""
+    return torch.stack([tensors.get(f"{role}.{member}.{name}", torch.zeros(1, 0)) for member in range(members)])
 
 
 def _inputs(numbers: Tensor, codes: Tensor, labels: Tensor) -> Tensor:
@@ -108,31 +109,58 @@ class Anchored(nn.Module):
         return torch.where(masses > 0, masses.clamp_min(1e-38).log(), -math.inf)
 
 
-class Ensemble(nn.Module):
-    """From what `Inputs` gives to the logarithm of each particle's mass."""
+class Residual(nn.Module):
+    """From what `Inputs` gives to `[networks, rows, outputs]`."""
 
     linear: Tensor
     labels: Tensor
-    keys: Tensor
-    prior: Tensor
 
-    def __init__(self, tensors: dict[str, Tensor], members: int, settings: dict[str, Any]) -> None:
+    def __init__(self, stack: Callable[[str], Tensor], depth: int) -> None:
         super().__init__()
-        stack, depth = partial(_stack, tensors, members), settings["depth"]
         layers = [Layer(stack(f"hidden.{i}.weight"), stack(f"hidden.{i}.bias")) for i in range(depth)]
         self.first, self.rest = layers[0], nn.ModuleList(layers[1:])
         self.out = Layer(stack("out.weight"), stack("out.bias"))
         self.register_buffer("linear", stack("linear.weight"))
         self.register_buffer("labels", stack("labels"))
-        self.register_buffer("keys", stack("keys"))
-        self.register_buffer("prior", tensors["prior"])
 
     def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
         x = _inputs(numbers, codes, self.labels)
         state = nn.functional.silu(self.first(x))
         for layer in self.rest:
             state = state + nn.functional.silu(layer(state))
-        out = self.out(state) + x @ self.linear
+        out: Tensor = self.out(state) + x @ self.linear
+        return out
+
+
+class Direct(Geometry):
+    """From what `Inputs` gives to the direct estimate."""
+
+    frame: Tensor
+
+    def __init__(self, tensors: dict[str, Tensor], count: int, depth: int) -> None:
+        super().__init__()
+        self.networks = Residual(partial(_stack, tensors, count, role="estimator"), depth)
+        self.register_buffer("frame", tensors["estimator.frame"])
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        factors, offsets, low, high = self.frame.unbind()
+        return torch.clamp(self.networks(numbers, codes).double().mean(0) * factors + offsets, low, high)
+
+
+class Ensemble(nn.Module):
+    """From what `Inputs` gives to the logarithm of each particle's mass."""
+
+    keys: Tensor
+    prior: Tensor
+
+    def __init__(self, tensors: dict[str, Tensor], members: int, settings: dict[str, Any]) -> None:
+        super().__init__()
+        self.networks = Residual(partial(_stack, tensors, members), settings["depth"])
+        self.register_buffer("keys", _stack(tensors, members, "keys"))
+        self.register_buffer("prior", tensors["prior"])
+
+    def forward(self, numbers: Tensor, codes: Tensor) -> Tensor:
+        out = self.networks(numbers, codes)
         query, key = out[..., 1:], self.keys[..., 1:].mT
         squared = torch.baddbmm(query.square().sum(2, True) + key.square().sum(1, True), query, key, alpha=-2)
         fall = 3 * out[..., :1].clamp(-8, 6).exp()

@@ -10,12 +10,11 @@ from torch import Tensor, nn
 
 from ._arrays import Array, like
 from ._columns import Table, targets
-from ._graph import Anchored, Ensemble, Inputs
+from ._graph import Anchored, Direct, Ensemble, Inputs
 from ._library import Object
 from ._readout import Readout
 from ._schema import Schema, known_rows
 from ._values import Values
-from .sets import Set
 
 
 class Measure(NamedTuple):
@@ -92,15 +91,19 @@ class Model(nn.Module):
         self.columns: list[str] = self._schema.columns if set(names) <= set(self._schema.columns) else names
         self.space: str = target["space"]
         self.default_readout: str = settings["readout"]
-        within = None if reply["whole"] else Set._restore(self.header["set"], tensors.get("set"))
         self.inputs = Inputs(self.header["features"], self.columns)
         self.ensemble = (Anchored if settings.get("anchors") else Ensemble)(tensors, self.header["members"], settings)
-        self.readout = Readout(tensors["particles"], self.space, within)
+        self.direct = Direct(tensors, self.header["estimators"], settings["depth"]) if self.header["pull"] else None
+        self.readout = Readout(tensors["particles"], self.header["set"], tensors.get("set"), self.header["pull"])
         self.values = Values(target)
 
     def forward(self, x: Tensor) -> Tensor:
         """`predict` for `x [rows, columns]`. A category is its place among `labels(name)`, and a gap is NaN."""
-        values: Tensor = self.values(self.readout(self.logits(x).double(), self.default_readout))
+        numbers, codes = self.inputs(x)
+        estimate: Tensor | None = None
+        if self.direct is not None:
+            estimate = self.direct(numbers, codes)
+        values: Tensor = self.values(self.readout(self.ensemble(numbers, codes).double(), self.default_readout, estimate))
         return values.reshape(self._shape)
 
     @torch.jit.export

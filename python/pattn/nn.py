@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from . import fused, ops
 from ._arrays import as_tensor
 from ._readout import Readout
-from .sets import Set
+from .sets import Set, Whole
 
 __all__ = ["PAttention"]
 
@@ -59,9 +59,10 @@ class PAttention(nn.Module):
         if draws is not None and draws < 2:
             raise ValueError(f"`draws` expected at least 2, got {draws}")
         if isinstance(particles, Set):
-            self.readout = Readout(particles.particles(count), particles.space, particles)
+            self.readout = Readout(particles.particles(count), *particles._store())
         else:
-            self.readout = Readout(as_tensor(particles).detach().clone(), space or "euclidean", None)
+            given = as_tensor(particles).detach().clone()
+            self.readout = Readout(given, *Whole._around(given, space or "euclidean")._store())
         self.space, self.objective, self.bandwidth = self.readout.space, loss, float(bandwidth)
         points = self.readout.particles.double()
         self.draws = min(draws or len(points), len(points))

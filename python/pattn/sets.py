@@ -44,12 +44,6 @@ class Set:
         description, numbers = self._object.call("store")
         return description, next(iter(numbers), None)
 
-    @staticmethod
-    def _restore(description: dict[str, Any], numbers: Tensor | None) -> "Set":
-        restored = Set()
-        restored.__setstate__((description, numbers))
-        return restored
-
     def __getstate__(self) -> tuple[dict[str, Any], Tensor | None]:
         return self._store()
 
@@ -107,6 +101,11 @@ class Whole(Set):
 
     def __init__(self, space: str) -> None:
         self._describe(space, "whole")
+
+    @staticmethod
+    def _around(points: Tensor, space: str) -> "Whole":
+        """The space that `points [count, *point]` lie in, which need not give its sizes."""
+        return Whole(Points(points[:1], space).space)
 
 
 class Box(Set):

@@ -87,7 +87,7 @@ impl Forecast<'_> {
             let logits =
                 Tensor::where_scalar(&inside.index_select(0, &present), 0.0, f64::NEG_INFINITY).to_kind(Kind::Double);
             let own = gather(&particles, &drawn.index_select(0, &present.floor_divide_scalar(PATCHES as i64)));
-            let found = read_out(&self.model.set, Readout::Auto, &logits, &own)?;
+            let found = read_out(&self.model.set, Readout::Auto, &logits, &own, None)?;
             let _ = spreads.index_copy_(
                 0,
                 &present,

@@ -66,6 +66,13 @@ impl Chart {
         Tensor::cat(&points.split(1 << 16, 0).iter().map(piece).collect::<Vec<_>>(), 0)
     }
 
+    /// The factors and offsets that turn coordinates back into the unscaled embedding, unless a factor is hyperbolic.
+    pub fn frame(&self) -> Option<[Tensor; 2]> {
+        let scales = self.space.factors.iter().flat_map(|factor| vec![factor.scale(); factor.embedded_width()]);
+        let scales = Tensor::from_slice(&scales.collect::<Vec<_>>());
+        self.space.embedding().is_flat().then(|| [scales.reciprocal() * self.spread, &self.centre / scales])
+    }
+
     /// Coordinates as a network's inputs: each of unit variance, with its tails drawn in.
     pub fn whiten(&self, coordinates: &Tensor) -> Tensor {
         (coordinates / &self.sizes / 3.0).asinh() * 3.0

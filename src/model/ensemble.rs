@@ -2,7 +2,7 @@
 
 use tch::{Device, Tensor};
 
-use super::anchored::Anchored;
+use super::course::anchored::Anchored;
 use super::encoder::Inputs;
 use super::network;
 

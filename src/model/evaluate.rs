@@ -67,10 +67,6 @@ impl Forecast<'_> {
 }
 
 impl Model {
-    fn embed(&self, points: &Tensor) -> Tensor {
-        self.space().embed(&self.space().read(&points.flatten(1, -1)).0)
-    }
-
     /// Scores predictions, forecasts, and regions of the given `coverage`.
     pub fn evaluate(&self, data: &Data, coverage: f64) -> Result<Scores> {
         let (rows, space, device) = (data.rows(self.space())?, self.space().to_string(), self.prior.device());
@@ -83,10 +79,10 @@ impl Model {
         let share = |values: Tensor| values.sum(Kind::Double).double_value(&[]) / rows as f64;
         let baseline = self.baseline()?;
         let (usual, marginal) = (baseline.point(None)?, baseline.logits());
-        let (embedding, embedded) = (self.space().embedding().to_string(), self.embed(&self.particles));
+        let (embedding, embedded) = (self.space().embedding().to_string(), self.space().embed_given(&self.particles));
         let mean_distance = |points: &Tensor| {
             let logits = marginal.expand([points.size()[0], -1], false);
-            crate::wasserstein(&logits, &embedded, &self.embed(&points.to_device(device)), None, &embedding, 1.0)
+            crate::wasserstein(&logits, &embedded, &self.space().embed_given(&points.to_device(device)), None, &embedding, 1.0)
         };
         // The baseline's second term is the same in every row, so one row gives it.
         let half_spread = (mean_distance(&usual)? - baseline.energy_scores(&usual)?).double_value(&[0]);

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::Kind;
 
-use super::anchored::Anchored;
+use super::course::anchored::Anchored;
+use super::direct::Direct;
 use super::ensemble::Member;
-use super::network::{LATENT, query_parameters};
+use super::network::{LATENT, Parameter, query_parameters, row_parameters};
 use super::{About, Model, readout};
 use crate::kernel::archive::{self, Format, Tensors};
 use crate::set::Set;
@@ -22,6 +23,9 @@ struct Content {
     about: About,
     set: Value,
     members: usize,
+    /// The networks of the direct estimate.
+    #[serde(default)]
+    estimators: usize,
 }
 
 impl Model {
@@ -62,7 +66,15 @@ impl Model {
                 tensors.put(format!("member.{index}.{}", parameter.name), tensor);
             }
         }
-        Ok((serde_json::to_value(Content { about, set, members: self.members.len() })?, tensors))
+        let networks = self.direct.as_ref().map_or(&[][..], |direct| &direct.networks);
+        self.direct.iter().for_each(|direct| tensors.put("estimator.frame", &direct.frame));
+        for (index, weights) in networks.iter().enumerate() {
+            for (parameter, tensor) in parameters.iter().zip(weights) {
+                tensors.put(format!("estimator.{index}.{}", parameter.name), tensor);
+            }
+        }
+        let content = Content { about, set, members: self.members.len(), estimators: networks.len() };
+        Ok((serde_json::to_value(content)?, tensors))
     }
 
     /// A model on the CPU, from the contents of its file.
@@ -71,7 +83,7 @@ impl Model {
         Self::from_parts(content, &tensors).context("the model is damaged")
     }
 
-    fn from_parts(Content { about, set, members }: Content, tensors: &Tensors) -> Result<Self> {
+    fn from_parts(Content { about, set, members, estimators }: Content, tensors: &Tensors) -> Result<Self> {
         let (space, tuning) = (about.target.space(), about.settings.tuning()?);
         let particles = tensors.expect("particles", Kind::Double, &[&[-1], &space.point_shape()[..]].concat())?;
         let (count, set) = (particles.size()[0], Set::restore(&set, tensors.get("set"))?);
@@ -91,9 +103,21 @@ impl Model {
             let query = parameters.iter().map(|parameter| expect(&parameter.name, &parameter.shape));
             Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &keys)?, anchored })
         };
+        let embedding = space.embedding().width() as i64;
+        let direct = |_| {
+            ensure!(estimators > 0, "it has a `pull`, but no estimators");
+            let layers = row_parameters(&about.features, &tuning, embedding);
+            let network = |index: usize| {
+                let expect = |it: &Parameter| tensors.expect(&format!("estimator.{index}.{}", it.name), Kind::Float, &it.shape);
+                layers.iter().map(expect).collect()
+            };
+            let frame = tensors.expect("estimator.frame", Kind::Double, &[4, embedding])?;
+            Ok(Direct { networks: (0..estimators).map(network).collect::<Result<_>>()?, frame })
+        };
         Ok(Self {
+            direct: about.pull.map(direct).transpose()?,
             members: (0..members).map(member).collect::<Result<_>>()?,
-            coordinates: tensors.expect("coordinates", Kind::Float, &[count, space.embedding().width() as i64])?,
+            coordinates: tensors.expect("coordinates", Kind::Float, &[count, embedding])?,
             prior: tensors.expect("prior", Kind::Float, &[count])?,
             marginal: tensors.expect("marginal", Kind::Float, &[count])?,
             calibration: tensors.expect("calibration", Kind::Double, &[-1])?.try_into()?,

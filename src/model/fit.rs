@@ -4,24 +4,28 @@ use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, ensure};
 use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use rand::SeedableRng;
 use serde_json::Value;
 use tch::{Device, Kind, Tensor};
 
 use super::chart::{Chart, factor_scales};
+use super::course::Rows;
+use super::direct::Direct;
 use super::encoder::{Encoder, Inputs};
-use super::folds::Folds;
-use super::learner::{Learner, Lessons};
-use super::pool::{Pool, Slots};
-use super::{About, BATCH, Data, Forecast, Model, Readout, Settings, Target, clusters, device, ensemble, readout, train};
+use super::folds::{Folds, choose};
+use super::held_out::HeldOut;
+use super::pool::Pool;
+use super::school::School;
+use super::train::Outcome;
+use super::{About, Data, Loss, Model, Readout, Settings, Target, clusters, device, readout};
 use crate::kernel::runtime::with_autograd;
 use crate::set::Set;
 
 const FEWEST_ROWS: usize = 4;
 /// Scales and spreads come from at most this many rows.
 const SAMPLE: usize = 16_384;
-const CALIBRATION_ROWS: usize = 4096;
+/// An energy score below this share of the targets' spread is a sign of little noise.
+const NARROW: f64 = 0.25;
 
 /// What [`Fit::run`] reports as it goes.
 pub enum Event {
@@ -113,50 +117,48 @@ impl Fit {
             None => Pool::new(&set, &points, &folds.used(), tuning.particles, &mut random)?,
         };
         let coordinates = chart.coordinates(&particles);
-        let lessons = Lessons {
-            inputs: inputs.to_device(device),
-            targets: targets.to_device(device),
-            particles: coordinates.to_device(device),
-            whitened: chart.whiten(&coordinates).to_device(device),
+        let all = Rows { inputs, targets }.map(|tensor| tensor.to_device(device));
+        let mut school = School { all, encoder: &encoder, tuning, folds: &folds, spread: chart.spread, random, watch };
+        let seen = [&coordinates, &chart.whiten(&coordinates)].map(|tensor| tensor.to_device(device));
+        let (members, Outcome { curve, interrupted, rates }) = match tuning.anchored {
+            Some(sizes) => school.anchored(sizes, &seen[0])?,
+            None => school.attending(&seen, &slots)?,
         };
-        let learner = |member| {
-            let slots = slots.filter(|row| folds.trains(member, row));
-            Learner::new(lessons.clone(), &encoder, &tuning, folds.split(member), slots, random.random())
-        };
-        let mut learners: Vec<Learner> = (0..tuning.members).map(learner).collect();
-        let train::Outcome { curve, interrupted, rates } =
-            train::train(&mut learners, &tuning, rows, chart.spread, watch)?;
 
         let met = Tensor::from_slice(&slots.targets.iter().map(|slot| slot.particle).collect::<Vec<_>>());
         let resolution = clusters::resolution(&coordinates, &met)?;
         let least_spread = chart.spread * (resolution / 16.0).max(1e-9);
-        let Self { target, settings, source, .. } = self;
+        let (Self { target, settings, source, .. }, features) = (self, encoder.clone());
         let count = particles.size()[0] as usize;
         let mut model = Model {
-            about: About { target, settings, features: encoder, resolution, least_spread, curve, interrupted, source },
+            about: About { target, settings, features, resolution, least_spread, pull: None, curve, interrupted, source },
             set,
-            members: learners.iter().map(Learner::finish).collect(),
+            members,
+            direct: None,
             prior: slots.prior(count).to_device(device),
             marginal: (met.bincount::<Tensor>(None, count as i64) / met.numel() as f64).to_kind(Kind::Float),
             particles: particles.to_device(device),
             coordinates,
             calibration: Vec::new(),
         };
-        model.calibration = calibrate(&model, &lessons.inputs, &points, &folds, &slots, &mut random)?;
-
-        let taken = model.curve().last().map_or(0, |checkpoint| checkpoint.step);
+        let held = HeldOut::new(&folds, &slots, &points, &school.all.inputs, tuning.members, &mut school.random);
+        model.calibration = held.calibrate(&model)?;
+        if interrupted || tuning.anchored.is_some() {
+            return Ok(model);
+        }
+        if let Some(frame) = chart.frame().filter(|_| is_precise(&model, chart.spread)) {
+            let Some(networks) = school.direct()? else { return Ok(model.cut_short()) };
+            let (low, high) = model.space().embed_given(&particles).aminmax(0, false);
+            let frame = Tensor::stack(&[&frame[0], &frame[1], &low, &high], 0).to_device(device);
+            let direct = Direct { networks, frame };
+            model.about.pull = held.choose_pull(&model, &direct)?;
+            model.direct = model.about.pull.map(|_| direct);
+        }
         // Where every member missed some rows and training ended early, as many again learn from all the rows.
-        let has_time = taken + rates.len() <= tuning.steps + tuning.steps / 4;
-        if folds.count > 1 && tuning.anchored.is_none() && !interrupted && has_time {
-            let all = || (folds.used(), Vec::new());
-            let learner = |_| {
-                Learner::new(lessons.clone(), &model.about.features, &tuning, all(), slots.clone(), random.random())
-            };
-            let mut learners: Vec<Learner> = (0..tuning.members).map(learner).collect();
-            model.about.interrupted = !train::repeat(&mut learners, &rates, watch)?;
-            if !model.about.interrupted {
-                model.members.extend(learners.iter().map(Learner::finish));
-            }
+        let taken = model.curve().last().map_or(0, |checkpoint| checkpoint.step);
+        if folds.count > 1 && taken + rates.len() <= tuning.steps + tuning.steps / 4 {
+            let Some(more) = school.repeat(&seen, &slots, &rates)? else { return Ok(model.cut_short()) };
+            model.members.extend(more);
         }
         Ok(model)
     }
@@ -203,32 +205,15 @@ impl Fit {
     }
 }
 
-/// At most `count` of `rows`, shuffled.
-fn choose(rows: &[i64], count: usize, random: &mut StdRng) -> Tensor {
-    Tensor::from_slice(&rows.sample(random, count).copied().collect::<Vec<_>>())
+impl Model {
+    fn cut_short(mut self) -> Self {
+        self.about.interrupted = true;
+        self
+    }
 }
 
-/// The sorted conformity scores of held-out rows, each forecast by the members that did not train on it.
-fn calibrate(
-    model: &Model,
-    inputs: &Inputs,
-    points: &Tensor,
-    folds: &Folds,
-    slots: &Slots,
-    random: &mut StdRng,
-) -> Result<Vec<f64>> {
-    let (mut scores, device) = (Vec::new(), model.prior.device());
-    let used = folds.count.min(model.members.len());
-    for fold in 0..used {
-        let members = model.members[fold..].iter().step_by(folds.count).map(|member| member.to_device(device));
-        let members: Vec<_> = members.collect();
-        let prior = slots.filter(|row| folds.trains(fold, row)).prior(model.prior.numel()).to_device(device);
-        for rows in choose(&folds.split(fold).1, CALIBRATION_ROWS / used, random).split(BATCH as i64, 0) {
-            let masses = ensemble::masses(&members, &prior, &inputs.select(&rows.to_device(device)));
-            let patches = Forecast::new(model, masses).patches()?;
-            scores.extend(Vec::<f64>::try_from(patches.scores(&points.index_select(0, &rows))?)?);
-        }
-    }
-    scores.sort_unstable_by(f64::total_cmp);
-    Ok(scores)
+/// Whether the forecasts are narrow enough for a direct estimate to have a chance.
+fn is_precise(model: &Model, spread: f64) -> bool {
+    let is_narrow = model.curve().iter().any(|checkpoint| checkpoint.validation < super::knob("NARROW", NARROW) * spread);
+    is_narrow && model.settings().loss.is_none_or(|loss| loss == Loss::EnergyScore)
 }

@@ -1,7 +1,7 @@
 //! Chooses the rows that each member is validated on, and not trained on.
 
 use rand::rngs::StdRng;
-use rand::seq::SliceRandom;
+use rand::seq::{IndexedRandom, SliceRandom};
 use tch::{Kind, Tensor};
 
 use super::Categories;
@@ -87,6 +87,11 @@ impl Folds {
     pub fn used(&self) -> Vec<i64> {
         (0..self.of.len() as i64).filter(|&row| self.count > 1 || self.trains(0, row as usize)).collect()
     }
+}
+
+/// At most `count` of `rows`, shuffled.
+pub fn choose(rows: &[i64], count: usize, random: &mut StdRng) -> Tensor {
+    Tensor::from_slice(&rows.sample(random, count).copied().collect::<Vec<_>>())
 }
 
 /// Whether a target is clearly nearer to the next row's than to one a few rows on. Then neighbours would give

@@ -17,11 +17,13 @@ pub struct Forecast<'a> {
     pub(super) model: &'a Model,
     /// `[rows, particles]`, on the model's device.
     pub(super) masses: Tensor,
+    /// The direct estimate, if the model makes one.
+    pub(super) estimate: Option<Tensor>,
 }
 
 impl<'a> Forecast<'a> {
     pub(super) fn new(model: &'a Model, masses: Tensor) -> Self {
-        Self { model, masses }
+        Self { model, masses, estimate: None }
     }
 
     /// The number of rows.
@@ -47,7 +49,9 @@ impl<'a> Forecast<'a> {
     /// `[rows, *point]`, by `readout` or else by the model's own.
     pub fn point(&self, readout: Option<Readout>) -> Result<Tensor> {
         let readout = readout.unwrap_or(self.model.settings().readout);
-        read_out(&self.model.set, readout, &self.logits(), &self.model.particles)
+        let Model { set, particles, about, .. } = self.model;
+        let points = read_out(set, readout, &self.logits(), particles, about.pull.zip(self.estimate.as_ref()))?;
+        Ok(points.to_device(Device::Cpu))
     }
 
     /// `[rows, count, *point]`: independent draws.

@@ -2,21 +2,22 @@
 //!
 //! [`Fit`] makes a [`Model`], which makes a [`Forecast`] for each batch of rows.
 
-mod anchored;
 mod answers;
 pub(crate) mod chart;
 mod clusters;
+mod course;
 mod data;
+mod direct;
 pub(crate) mod draw;
 mod encoder;
 mod ensemble;
 mod evaluate;
 mod file;
 mod fit;
+mod held_out;
 mod folds;
 mod forecast;
 mod learner;
-mod loss;
 pub(crate) mod network;
 pub(crate) mod optimiser;
 mod pool;
@@ -26,6 +27,7 @@ mod region;
 pub(crate) mod ridge;
 pub(crate) mod scaling;
 pub(crate) mod schedule;
+mod school;
 pub(crate) mod settings;
 mod target;
 mod train;
@@ -41,12 +43,14 @@ use crate::set::Set;
 use crate::{Manifold, Space};
 pub use answers::Answers;
 pub use clusters::PATCHES;
+pub use course::loss::Loss;
+pub(crate) use direct::Pull;
 pub use data::{Categories, Column, Data, Values};
 pub use encoder::{BadFeature, FeatureKind};
 pub use evaluate::Scores;
 pub use fit::{Event, Fit};
 pub use forecast::Forecast;
-pub use loss::Loss;
+pub(crate) use readout::read_out;
 pub use region::Region;
 pub use settings::{Readout, Settings, Training, device};
 pub use target::*;
@@ -65,6 +69,8 @@ struct About {
     resolution: f64,
     /// In the space, no patch is narrower than this.
     least_spread: f64,
+    /// Set if there is a direct estimate.
+    pull: Option<Pull>,
     curve: Vec<Checkpoint>,
     interrupted: bool,
     source: Value,
@@ -75,6 +81,7 @@ pub struct Model {
     about: About,
     set: Set,
     members: Vec<ensemble::Member>,
+    direct: Option<direct::Direct>,
     /// `[particles, *point]` in float64, and the logarithm of their prior masses.
     particles: Tensor,
     prior: Tensor,
@@ -151,6 +158,7 @@ impl Model {
     /// Moves the networks and the particles.
     pub fn to_device(&mut self, device: Device) {
         self.members = self.members.iter().map(|member| member.to_device(device)).collect();
+        self.direct = self.direct.as_ref().map(|direct| direct.to_device(device));
         (self.particles, self.prior) = (self.particles.to_device(device), self.prior.to_device(device));
     }
 
@@ -182,7 +190,9 @@ impl Model {
     }
 
     fn forecast_of(&self, inputs: &encoder::Inputs) -> Forecast<'_> {
-        Forecast::new(self, ensemble::masses(&self.members, &self.prior, &inputs.to_device(self.prior.device())))
+        let inputs = inputs.to_device(self.prior.device());
+        let estimate = self.direct.as_ref().map(|direct| direct.estimate(&inputs));
+        Forecast { estimate, ..Forecast::new(self, ensemble::masses(&self.members, &self.prior, &inputs)) }
     }
 
     /// In how many directions a point of the space can move.

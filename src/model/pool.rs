@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use rand_distr::StandardNormal;
 use tch::{Kind, Tensor};
 
-use super::anchored::Anchored;
+use super::course::anchored::Anchored;
 use crate::set::Set;
 use crate::{Manifold, Space};
 
@@ -106,7 +106,7 @@ impl Pool {
         let (all, space): (Vec<i64>, _) = ((0..points.size()[0]).collect(), set.space().to_string());
         let needed = sizes.anchors.max(sizes.neighbours);
         ensure!(all.len() >= needed, "`anchors` and `neighbours` need {needed} distinct points, got {}", all.len());
-        let points = points.index_select(0, &Tensor::from_slice(&all.sample(random, count).copied().collect::<Vec<_>>()));
+        let points = points.index_select(0, &super::folds::choose(&all, count, random));
         let anchors = points.narrow(0, 0, sizes.anchors as i64);
         let nearest = crate::nearest(&anchors, &points, sizes.neighbours as i64, &space)?.1;
         let particles = set.project(&points.index_select(0, &nearest.flatten(0, 1)))?;

@@ -2,9 +2,10 @@
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use tch::{Device, Tensor};
+use tch::Tensor;
 
 use super::Readout;
+use super::direct::Pull;
 use crate::set::Set;
 use crate::{Factor, Manifold};
 
@@ -25,30 +26,41 @@ pub fn check(set: &Set, readout: Readout) -> Result<()> {
     Ok(())
 }
 
-/// One point of `set` on the CPU for each row of `logits`. The `particles` are shared, or each row's own.
-pub fn read_out(set: &Set, readout: Readout, logits: &Tensor, particles: &Tensor) -> Result<Tensor> {
+/// One point of `set` for each row of `logits [rows, N]`. The `particles` are shared, or each row's own.
+/// Only the automatic read-out follows a `direct` estimate.
+pub fn read_out(
+    set: &Set,
+    readout: Readout,
+    logits: &Tensor,
+    particles: &Tensor,
+    direct: Option<(Pull, &Tensor)>,
+) -> Result<Tensor> {
     check(set, readout)?;
     let space = set.space().to_string();
-    // A median that lies in a list is also its medoid.
-    let readout = if readout == Readout::Auto && set.size().is_some() { Readout::Medoid } else { readout };
     let operator = match readout {
+        // A median that lies in a list is also its medoid.
+        Readout::Auto if set.size().is_some() => crate::medoid,
         Readout::Auto | Readout::Median => crate::frechet_median,
         Readout::Mean | Readout::Expectation => crate::frechet_mean,
         Readout::Medoid => crate::medoid,
         Readout::Mode => crate::mode,
     };
-    let mut points = operator(logits, particles, None, &space)?.to_device(Device::Cpu);
-    if readout == Readout::Auto && !set.is_convex() {
+    let mut points = operator(logits, particles, None, &space)?;
+    if readout == Readout::Auto && !set.is_convex() && set.size().is_none() {
         let outside = set.contains(&points)?.logical_not().nonzero().squeeze_dim(1);
-        let rows = |all: &Tensor| all.index_select(0, &outside.to_device(all.device()));
+        let rows = |all: &Tensor| all.index_select(0, &outside);
         let shared = particles.dim() == 1 + set.space().point_rank();
         let medoids =
             crate::medoid(&rows(logits), &if shared { particles.alias() } else { rows(particles) }, None, &space)?;
-        points = points.index_copy(0, &outside, &medoids.to_device(Device::Cpu));
+        points = points.index_copy(0, &outside, &medoids);
     }
-    if readout == Readout::Expectation && !set.is_convex() {
-        return Ok(points);
+    // A particle is in the set, and a kernel's result is in the space. Any other point may be just outside, by rounding.
+    let mixes = matches!(readout, Readout::Auto | Readout::Median | Readout::Mean) && set.size().is_none();
+    if (mixes || readout == Readout::Expectation && set.is_convex()) && !set.is_whole() {
+        points = set.project_through(&points)?;
     }
-    // This undoes rounding, which may have left a point just outside.
-    set.project(&points)
+    match direct.filter(|_| readout == Readout::Auto) {
+        Some((pull, estimate)) => Ok(pull.apply(set, &points, estimate)?.0),
+        None => Ok(points),
+    }
 }

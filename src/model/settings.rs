@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 use tch::{Cuda, Device};
 
-use super::anchored::Anchored;
+use super::course::anchored::Anchored;
 use super::{Loss, Unit};
 
 const MOST_PARTICLES: usize = 65_536;

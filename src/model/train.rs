@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::learner::Learner;
 use super::schedule::Schedule;
-use super::{Event, Loss};
-use super::settings::{Training, Tuning};
+use super::Event;
+use super::course::Course;
+use super::settings::Tuning;
 use crate::kernel::runtime::{parallel, with_autograd};
 
 /// The most steps between two chances to stop.
@@ -39,23 +40,13 @@ pub struct Outcome {
 ///
 /// All members stop at the last step whose mean score is not clearly worse than the best. That is steadier than
 /// each choosing its own, and leaves the held-out rows fit for calibration, since they settle only one number.
-pub fn train(
-    learners: &mut [Learner],
+pub fn train<C: Course>(
+    learners: &mut [Learner<C>],
     tuning: &Tuning,
     rows: usize,
     spread: f64,
     watch: &mut dyn FnMut(Event) -> ControlFlow<()>,
 ) -> Result<Outcome> {
-    // Only the Brier score is no distance.
-    let spread = if tuning.loss == Loss::BrierScore { 1.0 } else { spread };
-    if tuning.anchored.is_some_and(|anchored| anchored.training == Training::Ridge) {
-        let solve = |(member, learner): (usize, &mut Learner)| {
-            learner.solve()?;
-            learner.validate().map(|(train, validation)| Checkpoint { member, step: 1, train, validation })
-        };
-        let curve = learners.iter_mut().enumerate().map(solve).collect::<Result<_>>()?;
-        return Ok(Outcome { curve, interrupted: false, rates: Vec::new() });
-    }
     let (mut schedule, mut curve, mut best) = (Schedule::new(tuning.steps, rows / tuning.batch_size), Vec::new(), None);
     let (mut step, mut due, mut stopping) = (0, schedule.next_validation(0), false);
     let (mut rates, mut at_best, mut kept_step) = (Vec::new(), Vec::new(), 0);
@@ -111,13 +102,13 @@ fn is_worse(scores: &[f64], before: &[f64]) -> bool {
 }
 
 /// Trains `learners` at `rates` without validation. Returns whether they got to the end.
-pub fn repeat(
-    learners: &mut [Learner],
+pub fn repeat<C: Course>(
+    learners: &mut [Learner<C>],
     rates: &[f64],
     watch: &mut dyn FnMut(Event) -> ControlFlow<()>,
 ) -> Result<bool> {
     for rates in rates.chunks(ROUND) {
-        let round = |learner: &mut Learner| with_autograd(|| rates.iter().try_for_each(|&rate| learner.step(rate)));
+        let round = |learner: &mut Learner<C>| with_autograd(|| rates.iter().try_for_each(|&rate| learner.step(rate)));
         parallel(learners.iter_mut(), round).into_iter().collect::<Result<()>>()?;
         if watch(Event::Progress { done: 1.0, score: None }).is_break() {
             return Ok(false);

@@ -43,7 +43,7 @@ pub use wasserstein::{fused_wasserstein, wasserstein};
 pub use wasserstein_distance::wasserstein_distance;
 
 /// Every operator. One that takes `logits` and `particles` also gets a fused twin.
-const OPERATORS: &[&dyn operator::Operator] = &[
+pub(crate) const OPERATORS: &[&dyn operator::Operator] = &[
     &attention::Attention,
     &brier_score::BrierScore,
     &cross_entropy::CrossEntropy,

@@ -121,7 +121,7 @@ pub fn backward(call: &Call, reference: bool, results: [Tensor; 3], wanted: Vec<
     let mut back = Backward { call, output, saved, upstream, wanted, gradients };
     match route(call, device, reference)? {
         Route::Cuda(kernels, gpu) => kernels.backward(gpu, call, &mut back)?,
-        Route::Formula => with_autograd(|| differentiate(call, &mut back))?,
+        Route::Formula => differentiate(call, &mut back)?,
         Route::Tiled(tiled) => tiled.backward(call, &mut back)?,
         Route::Cpu => call.entry.operator.backward(call, &mut back)?,
     }
@@ -134,7 +134,11 @@ pub fn backward(call: &Call, reference: bool, results: [Tensor; 3], wanted: Vec<
 }
 
 /// Runs the formula again, under autograd.
-fn differentiate(call: &Call, back: &mut Backward) -> Result<()> {
+pub fn differentiate(call: &Call, back: &mut Backward) -> Result<()> {
+    with_autograd(|| differentiate_recording(call, back))
+}
+
+fn differentiate_recording(call: &Call, back: &mut Backward) -> Result<()> {
     let tensors = call.tensors.iter().enumerate().map(|(slot, tensor)| {
         tensor.as_ref().map(|tensor| tensor.detach().set_requires_grad(back.wanted.contains(&slot)))
     });

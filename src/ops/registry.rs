@@ -1,8 +1,5 @@
 //! The operators by name, with their parameters.
 
-use std::sync::LazyLock;
-
-use super::OPERATORS;
 use super::operator::Operator;
 
 /// The name of the uniform noise that a random operator gets after its own tensors.
@@ -37,10 +34,10 @@ impl Entry {
     }
 }
 
-/// The operators and their fused twins.
-pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
+/// The `operators` and their fused twins.
+pub fn entries(operators: &[&'static dyn Operator]) -> Vec<Entry> {
     let mut entries = Vec::new();
-    for &operator in OPERATORS {
+    for &operator in operators {
         let schema = operator.schema();
         entries.push(Entry::new(operator, schema.to_owned()));
         if schema.contains("Tensor logits, Tensor particles") {
@@ -49,7 +46,7 @@ pub static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| {
         }
     }
     entries
-});
+}
 
 /// Defines the Rust function that calls an operator, and for `name / twin` its fused twin too.
 macro_rules! function {

@@ -15,8 +15,9 @@ const FORMAT: Format = Format { name: "policy", version: 1 };
 const NAMES: [&str; 4] = ["particles", "particles_float32", "keys", "scaling"];
 
 impl About {
-    fn layers(&self, inputs: i64) -> Vec<Parameter> {
-        parameters(inputs, self.width as i64, self.depth, 0.0)
+    /// The tensors of the query network.
+    pub(super) fn layers(&self, inputs: i64) -> Vec<Parameter> {
+        parameters([inputs, self.width as i64, 1 + LATENT], self.depth, 0.1)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{About, Policy, Problem, loss, particles};
 use crate::kernel::runtime::with_autograd;
 use crate::model::chart::Chart;
 use crate::model::knob;
-use crate::model::network::{differentiate, forward, key_parameters, parameters};
+use crate::model::network::{differentiate, forward, key_parameters};
 use crate::model::optimiser::Optimiser;
 use crate::model::schedule::Schedule;
 use crate::model::settings::count;
@@ -67,7 +67,7 @@ impl Policy {
         let scaling = Tensor::stack(&[mean, deviation.masked_fill(&deviation.eq(0.0), 1.0)], 0);
         let about = About { space: set.space().clone(), mixes, constrained: problem.constraint.is_some(), width, depth };
 
-        let mut all = parameters(x.size()[1], width as i64, depth, 0.1);
+        let mut all = about.layers(x.size()[1]);
         let queries = all.len();
         all.extend(key_parameters(whitened.size()[1]));
         let policy = |weights: &[Tensor]| Self {

@@ -157,6 +157,12 @@ impl Set {
         Ok(nearest.reshape(points.size()).to_kind(kind).to_device(rows.device))
     }
 
+    /// [`Set::project`] for points that are nearly in the set, whose gradient passes through.
+    pub(crate) fn project_through(&self, points: &Tensor) -> Result<Tensor> {
+        let nearest = self.project(points)?;
+        Ok(if points.requires_grad() { nearest + (points - points.detach()) } else { nearest })
+    }
+
     /// Lists and regions can only measure from points of their space.
     fn entered(&self, rows: &Tensor) -> Tensor {
         if self.is_convex() { rows.shallow_clone() } else { whole::enter(&self.space, rows, Precision::Double) }

@@ -61,6 +61,10 @@ impl Formula for Angles {
         Tensor::stack(&[x.cos(), x.sin()], -1).flatten(-2, -1)
     }
 
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        embedded.slice(-1, 1, None, 2).atan2(&embedded.slice(-1, 0, None, 2))
+    }
+
     fn log(&self, x: &Tensor, y: &Tensor) -> Tensor {
         Formula::write(self, &(y - x))
     }

@@ -42,6 +42,11 @@ pub trait Formula: Sync {
         x.shallow_clone()
     }
 
+    /// The user's coordinates of the point whose embedding is near `embedded`. It may yet have to be projected.
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        embedded.shallow_clone()
+    }
+
     /// The squared distance.
     fn squared(&self, x: &Tensor, y: &Tensor) -> Tensor {
         total(&self.log(x, y).square())
@@ -117,6 +122,18 @@ impl Space {
     /// The embedding of working points, unscaled.
     pub(crate) fn embed(&self, x: &Tensor) -> Tensor {
         Tensor::cat(&self.map([x], |formula, [x]| formula.embed(&x)), -1)
+    }
+
+    /// The embedding of the user's points `[n, *point]`, unscaled.
+    pub(crate) fn embed_given(&self, points: &Tensor) -> Tensor {
+        self.embed(&self.read(&points.flatten(1, -1)).0)
+    }
+
+    /// The user's coordinates of the points near `embedded`, which is unscaled.
+    pub(crate) fn unembed(&self, embedded: &Tensor) -> Tensor {
+        let widths: Vec<i64> = self.factors.iter().map(|factor| factor.embedded_width() as i64).collect();
+        let parts = embedded.split_with_sizes(widths, -1).into_iter().zip(&self.factors);
+        Tensor::cat(&parts.map(|(own, factor)| factor.manifold.formula().unembed(&own)).collect::<Vec<_>>(), -1)
     }
 
     /// The squared distance between working points.

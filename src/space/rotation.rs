@@ -95,6 +95,25 @@ impl Formula for Rotation {
         Tensor::stack(&entries.collect::<Vec<_>>(), -1)
     }
 
+    /// ⟨embedded, the matrix of q⟩ is a quadratic form in q. Its top eigenvector comes by repeated squaring.
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        let mut terms = [[0.0; 16]; 9];
+        for (entry, (out, pairs)) in terms.iter_mut().zip(MATRIX).enumerate() {
+            (0..4).for_each(|i| out[5 * i] = identity(entry));
+            for (sign, i, j) in pairs {
+                out[4 * i + j] += sign;
+                out[4 * j + i] += sign;
+            }
+        }
+        let terms = Tensor::from_slice2(&terms).to_kind(embedded.kind()).to_device(embedded.device());
+        let mut form = embedded.matmul(&terms).unflatten(-1, [4, 4]) + Tensor::eye(4, (terms.kind(), terms.device()));
+        for _ in 0..4 {
+            form = form.matmul(&form);
+        }
+        let column = form.diagonal(0, -2, -1).argmax(-1, true).unsqueeze(-1);
+        Formula::write(self, &SPHERE.unembed(&form.take_along_dim(&column, -1).squeeze_dim(-1)))
+    }
+
     fn squared(&self, x: &Tensor, y: &Tensor) -> Tensor {
         SPHERE.squared(x, &turned(y, &inner(x, y))) * 4.0
     }

@@ -197,6 +197,10 @@ impl Formula for Spd {
         matrix_function(&square(x), false)
     }
 
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        super::spd_log::SpdLog(0).unembed(embedded)
+    }
+
     fn log(&self, x: &Tensor, y: &Tensor) -> Tensor {
         // Whitening the difference makes equal points exactly 0 apart.
         let factor = factor(x);

@@ -73,6 +73,10 @@ impl Formula for SpdLog {
         matrix_function(&square(x), false)
     }
 
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        Formula::write(self, embedded)
+    }
+
     fn write(&self, x: &Tensor) -> Tensor {
         square(&matrix_function(&square(x), true)).flatten(-2, -1)
     }

@@ -236,6 +236,10 @@ impl Formula for Sphere<0> {
         x / length(x)
     }
 
+    fn unembed(&self, embedded: &Tensor) -> Tensor {
+        embedded / length(embedded).clamp_min(1e-300)
+    }
+
     fn squared(&self, x: &Tensor, y: &Tensor) -> Tensor {
         arc(x, y).square().squeeze_dim(-1)
     }

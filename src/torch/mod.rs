@@ -5,6 +5,7 @@ mod model;
 mod objects;
 mod operators;
 mod policy;
+mod read_out;
 mod set;
 mod sharded;
 mod transport;

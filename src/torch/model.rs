@@ -215,7 +215,7 @@ fn ask(model: &mut Model, request: Request, mut given: Given) -> Result<Reply> {
             let (names, mut tensors): (Vec<_>, Vec<_>) =
                 tensors.into_iter().map(|(name, tensor)| (name, tensor.copy())).unzip();
             tensors.push(target.to_values(&model.baseline()?.particles()));
-            (json!({ "content": content, "names": names, "whole": model.within().is_none() }), tensors)
+            (json!({ "content": content, "names": names }), tensors)
         }
         Request::Move { device } => {
             model.to_device(model::device(Some(&device))?);

@@ -1,14 +1,17 @@
 //! The Rust side of `operators.cpp`.
 
 use std::ffi::c_void;
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use tch::{Kind, Tensor};
 
 use super::ffi::{RawTensor, Slice, Tensors, Text};
 use crate::ops::call::{Call, Shape};
-use crate::ops::operator;
-use crate::ops::registry::ENTRIES;
+use crate::ops::{OPERATORS, operator};
+use crate::ops::registry::{Entry, entries};
+
+static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| entries(&[OPERATORS, &[&super::read_out::ReadOut]].concat()));
 
 const REFERENCE: i64 = 1;
 const KEEP: i64 = 2;

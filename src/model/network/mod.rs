@@ -43,19 +43,19 @@ impl Parameter {
 }
 
 /// The tensors of a residual network. `linear` sizes the linear path beside it.
-pub fn parameters(inputs: i64, width: i64, depth: usize, linear: f64) -> Vec<Parameter> {
+pub fn parameters([inputs, width, outputs]: [i64; 3], depth: usize, linear: f64) -> Vec<Parameter> {
     let mut all = Vec::new();
     let mut add = |name: String, shape: &[i64], gain: f64, fan_in: i64| {
         all.push(Parameter { name, shape: shape.to_vec(), bound: gain / (fan_in as f64).sqrt() })
     };
     for layer in 0..depth {
         let fan_in = if layer == 0 { inputs } else { width };
-        add(format!("hidden.{layer}.weight"), &[fan_in, width], 1.0, fan_in);
+        add(format!("hidden.{layer}.weight"), &[fan_in, width], if layer == 0 { super::knob("GAIN0", 1.0) } else { super::knob("GAIN", 1.0) }, fan_in);
         add(format!("hidden.{layer}.bias"), &[width], 1.0, fan_in);
     }
-    add("out.weight".into(), &[width, 1 + LATENT], 0.3, width);
-    add("out.bias".into(), &[1 + LATENT], 0.0, width);
-    add("linear.weight".into(), &[inputs, 1 + LATENT], linear, inputs);
+    add("out.weight".into(), &[width, outputs], 0.3, width);
+    add("out.bias".into(), &[outputs], 0.0, width);
+    add("linear.weight".into(), &[inputs, outputs], linear, inputs);
     all
 }
 
@@ -84,10 +84,13 @@ pub fn label_parameters(encoder: &Encoder, bound: f64) -> Option<Parameter> {
 
 /// The tensors that a member needs for its rows.
 pub fn query_parameters(encoder: &Encoder, tuning: &Tuning) -> Vec<Parameter> {
-    if let Some(anchored) = &tuning.anchored {
-        return anchored.hidden_parameters(encoder, tuning);
-    }
-    let mut all = parameters(input_width(encoder), tuning.width as i64, tuning.depth, 0.1);
+    let default = || row_parameters(encoder, tuning, 1 + LATENT);
+    tuning.anchored.map_or_else(default, |anchored| anchored.hidden_parameters(encoder, tuning))
+}
+
+/// The tensors that [`queries`] takes, for this many `outputs`.
+pub fn row_parameters(encoder: &Encoder, tuning: &Tuning, outputs: i64) -> Vec<Parameter> {
+    let mut all = parameters([input_width(encoder), tuning.width as i64, outputs], tuning.depth, 0.1);
     // Starting from 0, a label that a member never meets acts as an unseen one.
     all.extend(label_parameters(encoder, 0.0));
     all
@@ -95,7 +98,7 @@ pub fn query_parameters(encoder: &Encoder, tuning: &Tuning) -> Vec<Parameter> {
 
 /// The tensors that [`keys`] takes, for particles with this many coordinates.
 pub fn key_parameters(coordinates: i64) -> Vec<Parameter> {
-    parameters(coordinates, KEY_WIDTH, KEY_DEPTH, 1.0)
+    parameters([coordinates, KEY_WIDTH, 1 + LATENT], KEY_DEPTH, 1.0)
 }
 
 /// A query network's layers, and their input: each row's numbers, then the vectors of its labels.
@@ -109,7 +112,7 @@ pub fn with_labels<'a>(parameters: &'a [Tensor], inputs: &Inputs) -> (&'a [Tenso
     }
 }
 
-/// `[rows, 1 + LATENT]`.
+/// `[rows, outputs]`.
 pub fn queries(parameters: &[Tensor], inputs: &Inputs) -> Tensor {
     let (layers, inputs) = with_labels(parameters, inputs);
     reference::forward(layers, &inputs, &[])
@@ -162,7 +165,7 @@ mod tests {
     #[test]
     fn kernel_gradient_matches_autograd() -> Result<()> {
         for (rows, count, categories, depth) in [(7, 21, 0, 1), (33, 48, 2, 3)] {
-            let mut query = weights(&parameters(3 + LABEL * categories, 19, depth, 0.1));
+            let mut query = weights(&parameters([3 + LABEL * categories, 19, 1 + LATENT], depth, 0.1));
             query.extend((categories > 0).then(|| random(&[5, LABEL])));
             let codes = Tensor::randint(5, [rows, categories], (Kind::Int64, Device::Cpu));
             let batch = Batch {

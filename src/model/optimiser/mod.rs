@@ -36,7 +36,7 @@ impl Optimiser {
         for parameter @ Parameter { shape, bound, .. } in parameters {
             let inputs = if shape.len() == 2 && *bound > 0.0 { shape[0] as f64 } else { 1.0 };
             let start = parameter.start(random).flatten(0, -1);
-            rates.push(start.full_like((USUAL_INPUTS / inputs).min(1.0)));
+            rates.push(start.full_like((USUAL_INPUTS / inputs).min(1.0) * if parameter.name.starts_with("hidden.0") { knob("FIRST", 1.0) } else if parameter.name.starts_with("hidden") { knob("DEEP", 1.0) } else { knob("LAST", 1.0) }));
             weights.push(start);
         }
         let [weights, rates] = [weights, rates].map(|pieces| Tensor::cat(&pieces, 0).to_device(device));
