@@ -82,7 +82,7 @@ def rotation_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
     return sphere_step(x, mass, particles, rotation=True)
 
 
-def _apply(function: str, matrices: Tensor) -> Tensor:
+def matrix_function(function: str, matrices: Tensor) -> Tensor:
     values, vectors = torch.linalg.eigh(matrices)
     return (vectors * getattr(values, function)()[..., None, :]) @ vectors.mT
 
@@ -92,8 +92,8 @@ def spd_start(mass: Tensor, particles: Tensor) -> Tensor:
 
 
 def spd_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
-    root, inverse = _apply("sqrt", x), _apply("rsqrt", x)[:, None]
-    return root @ _apply("exp", spd_start(mass, _apply("log", inverse @ particles @ inverse))) @ root
+    root, inverse = matrix_function("sqrt", x), matrix_function("rsqrt", x)[:, None]
+    return root @ matrix_function("exp", spd_start(mass, matrix_function("log", inverse @ particles @ inverse))) @ root
 
 
 def euclidean_start(mass: Tensor, particles: Tensor) -> Tensor:

@@ -61,7 +61,7 @@ def manifest(torch: Torch) -> Path:
         return ROOT / "Cargo.toml"
     stage = ROOT / "target" / f"torch-{torch.series}"
     stage.mkdir(parents=True, exist_ok=True)
-    for name in ["build.rs", "examples", "rustfmt.toml", "src", "tests"]:
+    for name in ["benchmarks", "build.rs", "examples", "rustfmt.toml", "src", "tests"]:
         if (ROOT / name).exists() and not (stage / name).exists():
             (stage / name).symlink_to(ROOT / name)
     text = re.sub(r"(?m)^(tch|torch-sys) = .*", rf'\1 = "{TCH[torch.series]}"', (ROOT / "Cargo.toml").read_text())
