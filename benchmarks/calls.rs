@@ -1,12 +1,18 @@
-//! Prints the milliseconds that one operator takes from Rust, on the base case of `sweep.py`.
+//! Prints the milliseconds of one call from Rust: of an operator on the base case of `sweep.py`, or of a model on a row.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use pattn::model::{Column, Model};
 use tch::{Device, Kind, Tensor};
 
 fn main() -> Result<()> {
-    let name = std::env::args().nth(1).context("expected the name of an operator")?;
+    let name = std::env::args().nth(1).context("expected the name of an operator, or a model's file")?;
+    if name.ends_with(".safetensors") {
+        let model = Model::load(name.as_ref())?;
+        let row: Vec<_> = model.features().iter().map(|(name, _)| Column::numbers(*name, vec![0.5])).collect();
+        return time(|| model.forecast(&row)?.point(None).map(drop));
+    }
     let random = |shape: [i64; 2]| Tensor::randn(shape, (Kind::Float, Device::Cpu));
     let learns = !["medoid", "mode", "topk", "sample"].contains(&name.as_str());
     let (l, p, s) = (&random([200, 1000]).set_requires_grad(learns), &(random([1000, 3]) * 0.3 + 1.0), "euclidean");
@@ -30,12 +36,20 @@ fn main() -> Result<()> {
     };
     // tch cannot start a backward pass from a given gradient, so this pays for a product as well.
     let (upstream, leaf) = (forward()?.randn_like().flatten(0, -1), if y.requires_grad() { y } else { l });
-    let (mut times, end) = (Vec::new(), Instant::now() + Duration::from_millis(100));
-    while Instant::now() < end {
-        let (start, out) = (Instant::now(), forward()?);
+    time(|| {
+        let out = forward()?;
         if learns {
             Tensor::f_run_backward(&[out.flatten(0, -1).dot(&upstream)], &[leaf], false, false)?;
         }
+        Ok(())
+    })
+}
+
+fn time(work: impl Fn() -> Result<()>) -> Result<()> {
+    let (mut times, end) = (Vec::new(), Instant::now() + Duration::from_millis(200));
+    while Instant::now() < end {
+        let start = Instant::now();
+        work()?;
         times.push(start.elapsed());
     }
     times.sort();

@@ -31,5 +31,7 @@ def main() -> None:
         binary = native_file("pattn-{}", torch.version)
     except ImportError as error:
         sys.exit(f"error: {error}")
-    folders = [str(torch.locate_file("torch/lib")), os.environ.get("LD_LIBRARY_PATH")]
+    # Conda's libtorch is a link into the folder that holds what it needs.
+    library = Path(str(torch.locate_file("torch/lib/libtorch.so")))
+    folders = [str(library.parent), str(library.resolve().parent), os.environ.get("LD_LIBRARY_PATH")]
     os.execve(binary, ["pattn", *sys.argv[1:]], os.environ | {"LD_LIBRARY_PATH": ":".join(filter(None, folders))})

@@ -31,6 +31,12 @@ class Torch(NamedTuple):
     folder: str
 
     @property
+    def root(self) -> Path:
+        """The folder with `include` and `lib`. Conda keeps them apart from the package, which links to them."""
+        has_headers = Path(self.folder, "include/torch").exists()
+        return Path(self.folder) if has_headers else Path(self.folder, "lib/libtorch.so").resolve().parents[1]
+
+    @property
     def series(self) -> str:
         return ".".join(self.version.split(".")[:2])
 
@@ -77,7 +83,7 @@ def cargo(torch: Torch, *arguments: str, capture: bool = False) -> str:
     done = subprocess.run(
         ["cargo", *arguments],
         cwd=manifest(torch).parent,
-        env=environment | {"LIBTORCH": torch.folder},
+        env=environment | {"LIBTORCH": str(torch.root)},
         stdout=subprocess.PIPE if capture else None,
         text=True,
     )

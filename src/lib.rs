@@ -25,6 +25,11 @@ pub mod table;
 mod torch;
 pub mod transport;
 
+/// A call makes dozens of small aligned allocations, which the system's allocator is slow at.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 pub use kernel::recycle::empty_cache;
 pub use ops::*;
 pub use space::{Factor, Manifold, Space};

@@ -104,7 +104,8 @@ class Column:
                 raise ValueError(f"the column `{name}`, row {row}: expected a number, got {labels[codes[row]]!r}")
             numbers = np.array([*parsed, None], float)[codes]
         numbers = numbers.astype(float)
-        numbers[np.isin(numbers, [number for number in map(_number, missing) if number is not None])] = np.nan
+        for code in map(_number, missing):
+            numbers[numbers == code] = np.nan
         return Column(name, torch.from_numpy(numbers))
 
     @staticmethod

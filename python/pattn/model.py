@@ -64,7 +64,7 @@ class Region:
             raise ValueError(f"`y` expected {len(radii)} rows, one for each region, got {len(values)}")
         present = radii >= 0
         centres = targets(torch.as_tensor(self.centres)[present])
-        distances = torch.fulllike(radii, torch.inf)
+        distances = torch.full_like(radii, torch.inf)
         distances[present] = self._handle.call("distance", [centres, values[present.nonzero()[:, 0]]])[1][0]
         inside = (distances <= radii).any(1)
         return inside if isinstance(self.radii, Tensor) else inside.numpy()

@@ -1,9 +1,8 @@
 //! Matrix products.
 //!
-//! libtorch's own go to MKL, which leaves AVX-512 unused on AMD processors. ndarray's use it
+//! libtorch's own go to MKL, which leaves AVX-512 unused on AMD processors. The `gemm` crate's use it
 //! everywhere, and can be called from inside a kernel's threads.
 
-use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::runtime::{parallel, threads};
@@ -31,15 +30,26 @@ pub fn padded_mut<T: Real>(blocks: &mut [Block<T>], columns: usize) -> ArrayView
 
 /// `out = a·b`, or `out += a·b` with `add`, on all free threads.
 pub fn multiply<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>, mut out: ArrayViewMut2<T>, add: bool) {
-    let keep = if add { T::one() } else { T::zero() };
     let axis = usize::from(out.ncols() > out.nrows());
     let (long, short) = (out.len_of(Axis(axis)), out.len_of(Axis(1 - axis)));
     let size = long.div_ceil(threads(long, short * a.ncols() / 32)).max(1);
-    parallel(out.axis_chunks_iter_mut(Axis(axis), size).enumerate(), |(i, mut piece)| {
+    if size >= long {
+        return multiply_here(a, b, out, add);
+    }
+    parallel(out.axis_chunks_iter_mut(Axis(axis), size).enumerate(), |(i, piece)| {
         let part = (i * size..i * size + piece.len_of(Axis(axis))).into();
         match axis {
-            0 => general_mat_mul(T::one(), &a.slice_axis(Axis(0), part), &b, keep, &mut piece),
-            _ => general_mat_mul(T::one(), &a, &b.slice_axis(Axis(1), part), keep, &mut piece),
+            0 => multiply_here(a.slice_axis(Axis(0), part), b, piece, add),
+            _ => multiply_here(a, b.slice_axis(Axis(1), part), piece, add),
         }
     });
+}
+
+fn multiply_here<T: Real>(a: ArrayView2<T>, b: ArrayView2<T>, mut out: ArrayViewMut2<T>, add: bool) {
+    let ((m, k), n) = (a.dim(), b.ncols());
+    assert!(b.nrows() == k && out.dim() == (m, n), "the matrices of a product do not fit");
+    let [(ar, ac), (br, bc), (or, oc)] = [a.strides(), b.strides(), out.strides()].map(|steps| (steps[0], steps[1]));
+    let (a, b, out, one, alone) = (a.as_ptr(), b.as_ptr(), out.as_mut_ptr(), T::one(), gemm::Parallelism::None);
+    // SAFETY: each pointer comes with the strides of its view, whose sizes were just checked. `out` is exclusive.
+    unsafe { gemm::gemm(m, n, k, out, oc, or, add, a, ac, ar, b, bc, br, one, one, false, false, false, alone) }
 }

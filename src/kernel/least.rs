@@ -55,8 +55,13 @@ impl<T: Real> Least<T> {
 
     /// Offers every number of `values` times `sign`.
     pub fn offer_all(&mut self, values: &[Block<T>], sign: f64) {
-        simd!(T, |z| for (i, block) in values.iter().enumerate() {
-            self.offer_lanes(z, z.load(block) * sign, i * T::LANES);
+        simd!(T, |z| {
+            if self.k <= T::LANES {
+                self.bound = self.bound.min(bound(z, values, sign, self.k));
+            }
+            for (i, block) in values.iter().enumerate() {
+                self.offer_lanes(z, z.load(block) * sign, i * T::LANES);
+            }
         });
     }
 
@@ -70,6 +75,21 @@ impl<T: Real> Least<T> {
         self.found.clear();
         self.bound = T::infinity();
     }
+}
+
+/// A number above the `k` least of `values` times `sign`: the lanes' least are some `k` numbers, and nearly those.
+#[inline(always)]
+fn bound<V: Lanes>(z: V, values: &[Block<V::T>], sign: f64, k: usize) -> V::T {
+    let (mut least, mut each, mut smaller) = (z.splat(f64::INFINITY), Block::ZERO, z);
+    for block in values {
+        least = least.min(z.load(block) * sign);
+    }
+    least.store(&mut each);
+    for &other in each.iter() {
+        smaller = smaller + z.splat(1.0).only(z.fill(other).lt(least));
+    }
+    let kth = z.fill(least.or_else(smaller.lt(z.splat(k as f64)), z.splat(f64::NEG_INFINITY)).largest());
+    (kth.abs().fma(z.splat(2.0 * V::T::EPS), kth) + V::T::TINY).largest()
 }
 
 fn order<T: Real>(a: &(T, usize), b: &(T, usize)) -> std::cmp::Ordering {

@@ -4,6 +4,7 @@ use tch::kind::Element;
 use tch::{Device, Tensor};
 
 use super::recycle::SMALL;
+use super::runtime::{chunks, parallel_rows};
 use super::simd::{Block, Real};
 
 unsafe extern "C" {
@@ -27,12 +28,32 @@ unsafe impl<T: Sync> Sync for Dense<T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Send for Dense<T> {}
 
-impl<T: Element> Dense<T> {
+/// The matrix whose columns of `rows` numbers are in `columns`. libtorch copies one on a single thread.
+fn transposed<T: Element + Copy + Send + Sync>(columns: &[T], rows: usize) -> Tensor {
+    const BAND: usize = 16;
+    let width = columns.len() / rows;
+    let mut copy = Fresh::<T>::empty(&[rows, width]);
+    parallel_rows(copy.numbers(), width, width, |share, out| {
+        for (band, out) in chunks(share.len(), BAND).zip(out.chunks_mut(BAND * width)) {
+            for part in chunks(width, 8 * BAND) {
+                for (row, out) in band.clone().zip(out.chunks_exact_mut(width)) {
+                    let own = columns[part.start * rows..].chunks_exact(rows).map(|column| column[share.start + row]);
+                    out[part.clone()].iter_mut().zip(own).for_each(|(out, x)| *out = x);
+                }
+            }
+        }
+    });
+    copy.tensor()
+}
+
+impl<T: Element + Copy + Send + Sync> Dense<T> {
     /// Converts and copies only if `tensor` is not already laid out so.
     pub fn new(tensor: &Tensor) -> Self {
-        let ready = tensor.kind() == T::KIND && tensor.device() == Device::Cpu && tensor.is_contiguous();
-        let tensor = if ready {
+        let is_here = tensor.kind() == T::KIND && tensor.device() == Device::Cpu;
+        let tensor = if is_here && tensor.is_contiguous() {
             tensor.shallow_clone()
+        } else if is_here && tensor.dim() == 2 && tensor.tr().is_contiguous() {
+            transposed(&Self::new(&tensor.tr()), tensor.size()[0] as usize)
         } else {
             let copy = Fresh::<T>::empty(&[tensor.numel()]).tensor();
             copy.view(&tensor.size()[..]).copy_(&tensor.detach());

@@ -55,7 +55,11 @@ fn through(call: &(dyn Fn(usize) + Sync), run: impl FnOnce(*mut c_void, Task)) {
 
 /// Runs `work` on each job on PyTorch's threads, and returns the results in order.
 pub fn parallel<J: Send, R: Send>(jobs: impl IntoIterator<Item = J>, work: impl Fn(J) -> R + Sync) -> Vec<R> {
-    let slots: Vec<_> = jobs.into_iter().map(|job| Mutex::new((Some(job), None::<thread::Result<R>>))).collect();
+    let mut jobs = jobs.into_iter();
+    if jobs.size_hint() == (1, Some(1)) {
+        return jobs.next().map(work).into_iter().collect();
+    }
+    let slots: Vec<_> = jobs.map(|job| Mutex::new((Some(job), None::<thread::Result<R>>))).collect();
     let call = |index: usize| {
         let mut slot = slots[index].lock().expect("each slot has one user");
         slot.1 = slot.0.take().map(|job| catch_unwind(AssertUnwindSafe(|| work(job))));

@@ -112,6 +112,30 @@ pub fn flat_mut<T: Real>(blocks: &mut [Block<T>]) -> &mut [T] {
     bytemuck::cast_slice_mut(blocks)
 }
 
+/// Vector `i` of a plain row, with zeros past its end.
+#[inline(always)]
+pub fn read_row<V: Lanes>(z: V, row: &[V::T], i: usize) -> V {
+    let rest = &row[i * V::T::LANES..];
+    if let Some(whole) = rest.get(..V::T::LANES) {
+        return z.read(whole);
+    }
+    let mut block = Block::ZERO;
+    block[..rest.len()].copy_from_slice(rest);
+    z.load(&block)
+}
+
+/// Writes as much of vector `i` as a plain row has room for.
+#[inline(always)]
+pub fn write_row<V: Lanes>(vector: V, row: &mut [V::T], i: usize) {
+    let rest = &mut row[i * V::T::LANES..];
+    if let Some(whole) = rest.get_mut(..V::T::LANES) {
+        return vector.store(whole);
+    }
+    let mut block = Block::ZERO;
+    vector.store(&mut block);
+    rest.copy_from_slice(&block[..rest.len()]);
+}
+
 /// Arithmetic with `Rhs` on the right.
 pub trait Arithmetic<Rhs>:
     Sized + Add<Rhs, Output = Self> + Sub<Rhs, Output = Self> + Mul<Rhs, Output = Self> + Div<Rhs, Output = Self>

@@ -65,7 +65,11 @@ pub fn greatest<T: Real>(a: &[Block<T>]) -> T {
 
 /// The first position of the greatest number.
 pub fn argmax<T: Real>(a: &[Block<T>]) -> usize {
-    let top = greatest(a);
+    position(a, greatest(a))
+}
+
+/// The first position of `top`, which no number exceeds.
+pub fn position<T: Real>(a: &[Block<T>], top: T) -> usize {
     simd!(T, |z| {
         let top = z.fill(top);
         for (i, block) in a.iter().enumerate() {

@@ -61,7 +61,7 @@ impl Model {
         (settings.width, settings.depth) = (Some(tuning.width), Some(tuning.depth));
         let parameters = query_parameters(&about.features, &tuning);
         for (index, member) in self.members.iter().enumerate() {
-            tensors.put(format!("member.{index}.keys"), &member.keys);
+            tensors.put(format!("member.{index}.keys"), &member.keys.tensor);
             for (parameter, tensor) in parameters.iter().zip(&member.query) {
                 tensors.put(format!("member.{index}.{}", parameter.name), tensor);
             }
@@ -101,7 +101,7 @@ impl Model {
             let expect =
                 |name: &str, shape: &[i64]| tensors.expect(&format!("member.{index}.{name}"), Kind::Float, shape);
             let query = parameters.iter().map(|parameter| expect(&parameter.name, &parameter.shape));
-            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &keys)?, anchored })
+            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &keys)?.into(), anchored })
         };
         let embedding = space.embedding().width() as i64;
         let direct = |_| {

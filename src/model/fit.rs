@@ -24,8 +24,6 @@ use crate::set::Set;
 const FEWEST_ROWS: usize = 4;
 /// Scales and spreads come from at most this many rows.
 const SAMPLE: usize = 16_384;
-/// An energy score below this share of the targets' spread is a sign of little noise.
-const NARROW: f64 = 0.25;
 
 /// What [`Fit::run`] reports as it goes.
 pub enum Event {
@@ -146,7 +144,7 @@ impl Fit {
         if interrupted || tuning.anchored.is_some() {
             return Ok(model);
         }
-        if let Some(frame) = chart.frame().filter(|_| is_precise(&model, chart.spread)) {
+        if let Some(frame) = chart.frame().filter(|_| tuning.loss == Loss::EnergyScore) {
             let Some(networks) = school.direct()? else { return Ok(model.cut_short()) };
             let (low, high) = model.space().embed_given(&particles).aminmax(0, false);
             let frame = Tensor::stack(&[&frame[0], &frame[1], &low, &high], 0).to_device(device);
@@ -210,10 +208,4 @@ impl Model {
         self.about.interrupted = true;
         self
     }
-}
-
-/// Whether the forecasts are narrow enough for a direct estimate to have a chance.
-fn is_precise(model: &Model, spread: f64) -> bool {
-    let is_narrow = model.curve().iter().any(|checkpoint| checkpoint.validation < super::knob("NARROW", NARROW) * spread);
-    is_narrow && model.settings().loss.is_none_or(|loss| loss == Loss::EnergyScore)
 }

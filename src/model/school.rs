@@ -53,8 +53,9 @@ impl School<'_> {
     /// The default members, for `particles` in the chart and whitened.
     pub fn attending(&mut self, particles: &[Tensor; 2], slots: &Slots) -> Result<(Vec<Member>, Outcome)> {
         let Self { encoder, tuning, folds, .. } = *self;
+        let rows = self.all.inputs.rows();
         let mut learners = self.enrol(tuning.members, false, |member, random| {
-            Attending::new(encoder, &tuning, particles, slots.filter(|row| folds.trains(member, row)), random)
+            Attending::new(encoder, &tuning, particles, slots.filter(|row| folds.trains(member, row)), rows, random)
         });
         let outcome = self.train(&mut learners)?;
         Ok((learners.iter().map(|learner| learner.course.finish(&learner.weights())).collect(), outcome))
@@ -63,8 +64,9 @@ impl School<'_> {
     /// As many again, trained on all rows at `rates`, unless that is interrupted.
     pub fn repeat(&mut self, particles: &[Tensor; 2], slots: &Slots, rates: &[f64]) -> Result<Option<Vec<Member>>> {
         let Self { encoder, tuning, .. } = *self;
+        let rows = self.all.inputs.rows();
         let mut learners =
-            self.enrol(tuning.members, true, |_, random| Attending::new(encoder, &tuning, particles, slots.clone(), random));
+            self.enrol(tuning.members, true, |_, random| Attending::new(encoder, &tuning, particles, slots.clone(), rows, random));
         let finished = train::repeat(&mut learners, rates, self.watch)?;
         Ok(finished.then(|| learners.iter().map(|learner| learner.course.finish(&learner.weights())).collect()))
     }

@@ -60,7 +60,7 @@ impl Call<'_> {
     }
 
     /// The elements of a tensor that was given.
-    pub fn dense<T: Element>(&self, name: &str) -> Dense<T> {
+    pub fn dense<T: Element + Copy + Send + Sync>(&self, name: &str) -> Dense<T> {
         Dense::new(self.tensor(name))
     }
 

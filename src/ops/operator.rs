@@ -110,7 +110,10 @@ pub fn forward(call: &Call, reference: bool) -> Result<[Tensor; 2]> {
         Route::Tiled(tiled) => tiled.forward(call)?,
         Route::Cpu => operator.forward(call)?,
     };
-    let saved = saved.unwrap_or_else(|| Tensor::zeros(&shape.sizes, (shape.kind, device)));
+    let saved = saved.unwrap_or_else(|| {
+        let make = if shape.sizes.contains(&0) { Tensor::empty } else { Tensor::zeros };
+        make(&shape.sizes, (shape.kind, device))
+    });
     Ok([conform(output, &sizes, call.kind()), conform(saved, &shape.sizes, shape.kind)])
 }
 

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tch::Tensor;
 
 use crate::Space;
-use crate::model::network::{LATENT, forward};
+use crate::model::network::{LATENT, outputs};
 pub use decide::Decisions;
 pub use problem::{Function, Problem};
 pub use train::Options;
@@ -73,7 +73,7 @@ impl Policy {
     fn measures(&self, x: &Tensor) -> Measures {
         let standard = ((x - self.scaling.get(0)) / self.scaling.get(1)).to_kind(tch::Kind::Float);
         Measures {
-            query: forward(&self.layers, &standard, &[]).narrow(1, 1, LATENT),
+            query: outputs(&self.layers, &standard).narrow(1, 1, LATENT),
             keys: self.keys.narrow(1, 1, LATENT),
             bias: self.keys.select(1, 0),
             particles: self.particles[usize::from(x.kind() != tch::Kind::Double)].alias(),

@@ -11,7 +11,7 @@ use super::{About, Policy, Problem, loss, particles};
 use crate::kernel::runtime::with_autograd;
 use crate::model::chart::Chart;
 use crate::model::knob;
-use crate::model::network::{differentiate, forward, key_parameters};
+use crate::model::network::{differentiate, key_parameters, outputs};
 use crate::model::optimiser::Optimiser;
 use crate::model::schedule::Schedule;
 use crate::model::settings::count;
@@ -73,7 +73,7 @@ impl Policy {
         let policy = |weights: &[Tensor]| Self {
             about: about.clone(),
             particles: particles.each_ref().map(Tensor::alias),
-            keys: forward(&weights[queries..], &whitened, &[]),
+            keys: outputs(&weights[queries..], &whitened),
             scaling: scaling.alias(),
             layers: weights[..queries].iter().map(Tensor::alias).collect(),
         };

@@ -100,19 +100,29 @@ impl<T: Real> Cloud<T> {
     /// Sets `out[c] = Σⱼ factors[j] · point[j][c]` for each of `coordinates`.
     pub fn combine(&self, factors: &[Block<T>], coordinates: Range<usize>, out: &mut [f64]) {
         out[coordinates.clone()].fill(0.0);
+        self.add_steps(None, factors, 1.0, coordinates, out);
+    }
+
+    /// Adds `scale` times the same sum to `out`, with the points measured from `origin`.
+    pub fn add_steps(&self, origin: Option<&[Block<T>]>, factors: &[Block<T>], scale: f64, coordinates: Range<usize>, out: &mut [f64]) {
         simd!(T, |z| for run in runs(factors.len()) {
             // Four sums at a time hide the latency of each.
             for start in coordinates.clone().step_by(4) {
                 let columns = [0, 1, 2, 3].map(|k| (start + k).min(coordinates.end - 1));
-                let mut sums = [z; 4];
+                let (mut sums, mut from) = ([z; 4], [z; 4]);
+                if let Some(origin) = origin {
+                    for k in 0..4 {
+                        from[k] = z.load(&origin[columns[k]]);
+                    }
+                }
                 for i in run.clone() {
                     let (factor, group) = (z.load(&factors[i]), &self.blocks[i * self.width..][..self.width]);
                     for k in 0..4 {
-                        sums[k] = factor.fma(z.load(&group[columns[k]]), sums[k]);
+                        sums[k] = factor.fma(z.load(&group[columns[k]]) - from[k], sums[k]);
                     }
                 }
                 for (out, sum) in out[start..coordinates.end].iter_mut().zip(sums) {
-                    *out += sum.sum();
+                    *out += scale * sum.sum();
                 }
             }
         });

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::cloud::Cloud;
 pub use super::driver::Strided;
 use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
-use super::{Factor, Space};
+use super::{Factor, Manifold, Space};
 use crate::kernel::simd::{Block, Real};
 use crate::kernel::sums::{runs, sum};
 
@@ -76,6 +76,10 @@ impl<T: Real> Metric<T> {
 
     /// Adds to `out` the gradient for the single point `x` of `Σ b·d²/2`. `partial` is scratch.
     pub fn pull_point(&self, x: &[Block<T>], y: &Cloud<T>, b: &[Block<T>], partial: &mut [Block<T>], out: &mut [f64]) {
+        if self.parts.iter().all(|part| part.factor.manifold.is_flat()) {
+            let add = |part: &Part<T>| y.add_steps(Some(x), b, -part.factor.scale().powi(2), part.coordinates.clone(), out);
+            return self.parts.iter().for_each(add);
+        }
         for run in runs(b.len()) {
             partial.fill(Block::ZERO);
             self.pull_strided([y.from_group(run.start), Strided(x, 0)], &b[run], None, partial, 0);
@@ -95,6 +99,11 @@ impl<T: Real> Metric<T> {
     pub fn hessian(&self, u: &Cloud<T>, curvature: &[Block<T>], w: &[Block<T>], v: &[Block<T>], out: &mut [f64]) {
         for part in &self.parts {
             let (own, curvature) = (part.coordinates.clone(), Strided(curvature, self.curvature_width));
+            if part.factor.manifold.is_flat() || part.factor.manifold == Manifold::Angles {
+                let total = sum(w);
+                own.for_each(|c| out[c] = total * v[c][0].wide());
+                continue;
+            }
             out[own.clone()].fill(0.0);
             let u = u.all().skip(own.start);
             part.kernels.hessian(u, curvature.skip(part.curvature), w, &v[own.clone()], &mut out[own]);
@@ -105,7 +114,11 @@ impl<T: Real> Metric<T> {
     pub fn chord(&self, x: &[Block<T>], y: &Cloud<T>, mass: &[Block<T>], out: &mut [f64]) {
         for part in &self.parts {
             out[part.coordinates.clone()].fill(0.0);
-            part.kernels.chord(part.own([Strided(x, 0), y.all()]), mass, &mut out[part.coordinates.clone()]);
+            if part.factor.manifold.is_flat() {
+                y.add_steps(Some(x), mass, 1.0, part.coordinates.clone(), out);
+            } else {
+                part.kernels.chord(part.own([Strided(x, 0), y.all()]), mass, &mut out[part.coordinates.clone()]);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ pub(crate) mod cloud;
 pub(crate) mod cuda;
 mod driver;
 mod euclidean;
+pub(crate) mod fan;
 pub(crate) mod formula;
 mod geometry;
 mod hyperbolic;

@@ -87,12 +87,12 @@ impl Classifier {
     /// The member with these `weights`.
     pub fn finish(&self, weights: &[Tensor]) -> Member {
         let mut query: Vec<_> = self.fixed.iter().chain(weights).map(Tensor::shallow_clone).collect();
-        Member { keys: query.pop().expect("there is a last layer"), query, anchored: Some(self.sizes) }
+        Member { keys: query.pop().expect("there is a last layer").into(), query, anchored: Some(self.sizes) }
     }
 
     fn logits(&self, weights: &[Tensor], inputs: &Inputs) -> Tensor {
         let member = self.finish(weights);
-        self.sizes.logits(&member.query, &member.keys, inputs)
+        self.sizes.logits(&member.query, &member.keys.tensor, inputs)
     }
 
     /// The last layer whose outputs best fit Algorithm 1's labels, flat.

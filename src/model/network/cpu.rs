@@ -1,19 +1,14 @@
 //! Training and prediction on the CPU kernels.
 
 use anyhow::Result;
-use ndarray::ArrayView2;
 use tch::Tensor;
 
 use super::head::Head;
 use super::layers::Pass;
-use super::{Batch, LABEL, LATENT, Loss, with_labels};
+use super::{Batch, LABEL, Loss, with_labels};
 use crate::kernel::gemm::matrix;
 use crate::kernel::memory::{Dense, Fresh};
-use crate::kernel::runtime::{chunks, parallel_rows};
-use crate::kernel::simd::{Block, flat, flat_mut};
-
-/// Rows in a tile of logits, which then stays in the cache through all its passes.
-const TILE: usize = 32;
+use crate::kernel::simd::{Block, flat};
 
 fn dense(tensors: &[Tensor]) -> Vec<Dense<f32>> {
     tensors.iter().map(Dense::new).collect()
@@ -21,11 +16,6 @@ fn dense(tensors: &[Tensor]) -> Vec<Dense<f32>> {
 
 fn slices(dense: &[Dense<f32>]) -> Vec<&[f32]> {
     dense.iter().map(|numbers| &numbers[..]).collect()
-}
-
-/// Queries or keys.
-fn latent(numbers: &[f32]) -> ArrayView2<'_, f32> {
-    matrix(numbers, 1 + LATENT as usize)
 }
 
 pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> Result<Tensor> {
@@ -36,7 +26,7 @@ pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> 
     let queries = Pass::forward(&all_query[..layers.len()], matrix(&x.0, x.1), &slices(&masks));
     let keys = Pass::forward(&all_key, matrix(&y.0, y.1), &[]);
 
-    let (head, rows, count) = (Head::new(keys.out.view(), None), batch.inputs.rows(), keys.out.view().nrows());
+    let (head, rows, count) = (Head::new(keys.out.view()), batch.inputs.rows(), keys.out.view().nrows());
     let (mut distances, mut row) = (vec![Block::ZERO; rows * head.groups()], vec![Block::ZERO; head.groups()]);
     head.distances(queries.out.view(), &mut distances);
     let mut logits = Fresh::<f32>::empty(&[rows, count]);
@@ -65,30 +55,10 @@ pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> 
     Ok(gradient.tensor())
 }
 
-pub fn masses(queries: &[Tensor], keys: &[Tensor], prior: &Tensor) -> Tensor {
-    let (rows, count, weight) = (queries[0].size()[0] as usize, prior.numel(), 1.0 / keys.len() as f64);
-    let (queries, keys, prior) = (dense(queries), dense(keys), Dense::new(prior));
-    let queries: Vec<_> = queries.iter().map(|queries| latent(queries)).collect();
-    let heads: Vec<_> = keys.iter().map(|keys| Head::new(latent(keys), Some(&prior))).collect();
-    let (mut masses, groups) = (Fresh::<f32>::empty(&[rows, count]), heads[0].groups());
-    parallel_rows(masses.numbers(), count, count * heads.len(), |share, out| {
-        let (mut tile, mut sums) = (Vec::new(), Vec::new());
-        for (own, out) in chunks(share.len(), TILE).zip(out.chunks_mut(TILE * count)) {
-            tile.resize(own.len() * groups, Block::ZERO);
-            sums.resize(tile.len(), Block::ZERO);
-            flat_mut(&mut sums).fill(0.0);
-            for (head, queries) in heads.iter().zip(&queries) {
-                let queries = queries.slice(ndarray::s![share.start + own.start..share.start + own.end, ..]);
-                head.distances(queries, &mut tile);
-                for (i, (row, sum)) in tile.chunks_mut(groups).zip(sums.chunks_mut(groups)).enumerate() {
-                    head.logits(queries.row(i), row);
-                    Head::add_masses(row, weight, sum);
-                }
-            }
-            out.chunks_mut(count)
-                .zip(sums.chunks(groups))
-                .for_each(|(out, sum)| out.copy_from_slice(&flat(sum)[..count]));
-        }
-    });
-    masses.tensor()
+/// The outputs of a network that is not training.
+pub fn outputs(layers: &[Tensor], x: &Tensor) -> Tensor {
+    let (layers, (rows, columns)) = (dense(layers), x.size2().expect("inputs are a matrix"));
+    let (layers, x) = (slices(&layers), Dense::new(x));
+    let out = Pass::forward(&layers, matrix(&x, columns as usize), &[]).out;
+    Tensor::from_slice(out.numbers()).view([rows, out.view().ncols() as i64])
 }

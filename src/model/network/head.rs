@@ -1,9 +1,8 @@
-//! The CPU kernel of the logits: `bias − 3 exp(sharpness) ‖query − key‖`.
+//! The CPU kernel of the logits in training: `bias − 3 exp(sharpness) ‖query − key‖`.
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, s};
 
 use super::{FALL, LEAST_SQUARE, SHARPNESS};
-use crate::kernel::elementary::exp;
 use crate::kernel::gemm::{multiply, padded, padded_mut};
 use crate::kernel::simd::{Block, Lanes, blocks, flat, flat_mut, simd};
 
@@ -15,22 +14,22 @@ pub struct Head<'a> {
     squares: Vec<Block<f32>>,
 }
 
-fn fall(query: ArrayView1<f32>) -> f64 {
-    FALL * f64::from(query[0]).clamp(SHARPNESS.0, SHARPNESS.1).exp()
+/// How fast logits fall with distance.
+pub fn fall(sharpness: f32) -> f64 {
+    FALL * f64::from(sharpness).clamp(SHARPNESS.0, SHARPNESS.1).exp()
 }
 
 /// The squared length of a query or a key, without the number in front.
 fn square(both: ArrayView1<f32>) -> f32 {
-    both.slice(s![1..]).dot(&both.slice(s![1..]))
+    both.iter().skip(1).map(|x| x * x).sum()
 }
 
 impl<'a> Head<'a> {
-    /// `shifts` are added to the keys' biases.
-    pub fn new(keys: ArrayView2<'a, f32>, shifts: Option<&[f32]>) -> Self {
+    pub fn new(keys: ArrayView2<'a, f32>) -> Self {
         let (mut bias, mut squares) = (blocks(keys.nrows()), blocks(keys.nrows()));
         bias.fill(Block::splat(f32::NEG_INFINITY));
         for (i, key) in keys.rows().into_iter().enumerate() {
-            flat_mut(&mut bias)[i] = key[0] + shifts.map_or(0.0, |shifts| shifts[i]);
+            flat_mut(&mut bias)[i] = key[0];
             flat_mut(&mut squares)[i] = square(key);
         }
         Self { keys, bias, squares }
@@ -57,29 +56,9 @@ impl<'a> Head<'a> {
 
     /// Turns a row of distances into logits.
     pub fn logits(&self, query: ArrayView1<f32>, row: &mut [Block<f32>]) {
-        let fall = fall(query);
+        let fall = fall(query[0]);
         simd!(f32, |z| for (cell, bias) in row.iter_mut().zip(&self.bias) {
             z.load(cell).fma(z.splat(-fall), z.load(bias)).store(cell);
-        });
-    }
-
-    /// Adds `weight` times the softmax of a row of logits to `out`, and spoils the row.
-    pub fn add_masses(row: &mut [Block<f32>], weight: f64, out: &mut [Block<f32>]) {
-        simd!(f32, |z| {
-            let (mut top, mut sum) = (z.splat(f64::NEG_INFINITY), z);
-            for cell in row.iter() {
-                top = top.max(z.load(cell));
-            }
-            let top = z.fill(top.largest());
-            for cell in row.iter_mut() {
-                let mass = exp(z.load(cell) - top);
-                mass.store(cell);
-                sum = sum + mass;
-            }
-            let factor = weight / sum.sum();
-            for (cell, out) in row.iter().zip(out) {
-                (z.load(cell) * factor).add_to(out);
-            }
         });
     }
 
@@ -91,7 +70,7 @@ impl<'a> Head<'a> {
         let rows = for_queries.rows_mut().into_iter().zip(distances.chunks_mut(groups)).zip(slope.chunks(count));
         for ((mut query, row), slope) in rows {
             flat_mut(&mut given)[..count].copy_from_slice(slope);
-            let fall = fall(query.view());
+            let fall = fall(query[0]);
             let (mut along, mut pull) = (0.0, 0.0);
             simd!(f32, |z| {
                 let (mut alongs, mut pulls) = (z, z);

@@ -1,6 +1,6 @@
 //! The CPU kernel of a residual network: its forward and backward passes, with one sweep for each activation.
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use crate::kernel::elementary::exp;
 use crate::kernel::gemm::{matrix, matrix_mut, multiply};
@@ -20,7 +20,7 @@ impl Matrix {
     /// `bias + x · weight`.
     fn affine(x: ArrayView2<f32>, weight: &[f32], bias: &[f32]) -> Self {
         let mut out = Self::zeros(x.nrows(), bias.len());
-        out.view_mut().assign(&ArrayView1::from(bias));
+        flat_mut(&mut out.blocks).chunks_exact_mut(bias.len()).for_each(|row| row.copy_from_slice(bias));
         multiply(x, matrix(weight, bias.len()), out.view_mut(), true);
         out
     }

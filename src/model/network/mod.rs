@@ -2,6 +2,7 @@
 
 mod cpu;
 mod head;
+mod keys;
 mod layers;
 mod reference;
 
@@ -12,7 +13,8 @@ use tch::{Device, Tensor};
 
 use super::encoder::{Encoder, Inputs};
 use super::settings::Tuning;
-pub use reference::{differentiate, forward};
+pub use keys::Keys;
+pub use reference::differentiate;
 
 /// Coordinates of a query or a key. Each has one more output in front: a query's sharpness, a key's bias.
 pub const LATENT: i64 = 31;
@@ -50,7 +52,7 @@ pub fn parameters([inputs, width, outputs]: [i64; 3], depth: usize, linear: f64)
     };
     for layer in 0..depth {
         let fan_in = if layer == 0 { inputs } else { width };
-        add(format!("hidden.{layer}.weight"), &[fan_in, width], if layer == 0 { super::knob("GAIN0", 1.0) } else { super::knob("GAIN", 1.0) }, fan_in);
+        add(format!("hidden.{layer}.weight"), &[fan_in, width], 1.0, fan_in);
         add(format!("hidden.{layer}.bias"), &[width], 1.0, fan_in);
     }
     add("out.weight".into(), &[width, outputs], 0.3, width);
@@ -115,12 +117,18 @@ pub fn with_labels<'a>(parameters: &'a [Tensor], inputs: &Inputs) -> (&'a [Tenso
 /// `[rows, outputs]`.
 pub fn queries(parameters: &[Tensor], inputs: &Inputs) -> Tensor {
     let (layers, inputs) = with_labels(parameters, inputs);
-    reference::forward(layers, &inputs, &[])
+    outputs(layers, &inputs)
 }
 
 /// `[particles, 1 + LATENT]`, from their whitened coordinates.
 pub fn keys(parameters: &[Tensor], whitened: &Tensor) -> Tensor {
-    reference::forward(parameters, whitened, &[])
+    outputs(parameters, whitened)
+}
+
+/// The outputs of a residual network, which autograd can follow if its `layers` need a gradient.
+pub fn outputs(layers: &[Tensor], x: &Tensor) -> Tensor {
+    let is_plain = x.device() == Device::Cpu && !layers[0].requires_grad();
+    if is_plain { cpu::outputs(layers, x) } else { reference::forward(layers, x, &[]) }
 }
 
 /// What a training step looks at.
@@ -144,8 +152,8 @@ pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> 
 }
 
 /// The mean over members of the softmax of their logits plus `prior`: `[rows, particles]`.
-pub fn masses(queries: &[Tensor], keys: &[Tensor], prior: &Tensor) -> Tensor {
-    (if prior.device() == Device::Cpu { cpu::masses } else { reference::masses })(queries, keys, prior)
+pub fn masses(queries: &[Tensor], keys: &[&Keys], prior: &Tensor) -> Tensor {
+    (if prior.device() == Device::Cpu { keys::masses } else { reference::masses })(queries, keys, prior)
 }
 
 #[cfg(test)]
@@ -187,7 +195,8 @@ mod tests {
     fn kernel_masses_match_the_formula() {
         let [queries, keys] = [70, 37].map(|count| [0, 1].map(|_| random(&[count, 1 + LATENT]) * 0.3));
         let prior = random(&[37]).index_fill(0, &Tensor::from_slice(&[4i64]), f64::NEG_INFINITY);
-        let expected = reference::masses(&queries, &keys, &prior);
-        assert!(cpu::masses(&queries, &keys, &prior).allclose(&expected, 1e-3, 1e-7, false));
+        let keys = keys.map(Keys::from);
+        let expected = reference::masses(&queries, &keys.each_ref(), &prior);
+        assert!(keys::masses(&queries, &keys.each_ref(), &prior).allclose(&expected, 1e-3, 1e-7, false));
     }
 }

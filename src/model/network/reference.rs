@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::{Batch, FALL, LATENT, LEAST_SQUARE, Loss, SHARPNESS, with_labels};
+use super::{Batch, FALL, Keys, LATENT, LEAST_SQUARE, Loss, SHARPNESS, with_labels};
 
 /// A residual network with a linear path beside it. `masks` holds dropout's factors for each hidden layer, or nothing.
 pub fn forward(layers: &[Tensor], x: &Tensor, masks: &[Tensor]) -> Tensor {
@@ -48,7 +48,7 @@ pub fn gradient(query: &[Tensor], key: &[Tensor], batch: &Batch, loss: Loss) -> 
     })
 }
 
-pub fn masses(queries: &[Tensor], keys: &[Tensor], prior: &Tensor) -> Tensor {
-    let each = queries.iter().zip(keys).map(|(queries, keys)| (logits(queries, keys) + prior).softmax(1, None));
+pub fn masses(queries: &[Tensor], keys: &[&Keys], prior: &Tensor) -> Tensor {
+    let each = queries.iter().zip(keys).map(|(queries, keys)| (logits(queries, &keys.tensor) + prior).softmax(1, None));
     each.reduce(|sum, masses| sum + masses).expect("there is a member") / keys.len() as f64
 }

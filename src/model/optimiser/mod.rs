@@ -1,11 +1,11 @@
-//! AdamW with a running average of the weights, on one flat tensor, so that a step costs a few operations.
+//! AdamW in each matrix's own axes, with a running average of the weights. All is on one flat tensor, so that a step
+//! costs few operations.
 
 mod basis;
 
 use rand::rngs::StdRng;
 use tch::{Device, Tensor};
 
-use super::knob;
 use super::network::Parameter;
 use basis::Basis;
 
@@ -17,6 +17,9 @@ const LONGEST: f64 = 4.0;
 /// Layers with more inputs than this take smaller steps, since the steps of all their weights add up.
 const USUAL_INPUTS: f64 = 96.0;
 
+/// A weight matrix's axes, and its parts of the work space and of the momentum.
+struct Turned(Basis, Tensor, Tensor);
+
 pub struct Optimiser {
     shapes: Vec<Vec<i64>>,
     weights: Tensor,
@@ -26,7 +29,9 @@ pub struct Optimiser {
     pub average: Tensor,
     rates: Tensor,
     moments: [Tensor; 2],
-    bases: Vec<Basis>,
+    /// Holds a step's gradient, and then its change.
+    work: Tensor,
+    turned: Vec<Turned>,
     pub steps: i32,
 }
 
@@ -36,21 +41,17 @@ impl Optimiser {
         for parameter @ Parameter { shape, bound, .. } in parameters {
             let inputs = if shape.len() == 2 && *bound > 0.0 { shape[0] as f64 } else { 1.0 };
             let start = parameter.start(random).flatten(0, -1);
-            rates.push(start.full_like((USUAL_INPUTS / inputs).min(1.0) * if parameter.name.starts_with("hidden.0") { knob("FIRST", 1.0) } else if parameter.name.starts_with("hidden") { knob("DEEP", 1.0) } else { knob("LAST", 1.0) }));
+            rates.push(start.full_like((USUAL_INPUTS / inputs).min(1.0)));
             weights.push(start);
         }
         let [weights, rates] = [weights, rates].map(|pieces| Tensor::cat(&pieces, 0).to_device(device));
         let shapes = parameters.iter().map(|parameter| parameter.shape.clone()).collect();
-        let (average, moments) = (weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
-        let mut new = Self { shapes, weights, views: Vec::new(), average, rates, moments, bases: Vec::new(), steps: 0 };
+        let (average, work, moments) = (weights.copy(), weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
+        let mut new = Self { shapes, weights, views: vec![], average, rates, moments, work, turned: vec![], steps: 0 };
         new.views = new.unflatten(&new.weights);
-        for (index, (parameter, weight)) in parameters.iter().zip(&new.views).enumerate() {
-            for side in 0..knob("SIDES", 1.0) as i64 {
-                if parameter.name.ends_with("weight") && (2..=256).contains(&parameter.shape[side as usize]) {
-                    new.bases.push(Basis::new(index, weight, side));
-                }
-            }
-        }
+        let parts = new.unflatten(&new.work).into_iter().zip(new.unflatten(&new.moments[0])).zip(parameters);
+        let matrices = parts.filter(|(_, parameter)| parameter.name.ends_with("weight"));
+        new.turned = matrices.map(|((work, momentum), _)| Turned(Basis::new(&work), work, momentum)).collect();
         new
     }
 
@@ -61,25 +62,24 @@ impl Optimiser {
     }
 
     /// Takes one step down a flat `gradient`.
-    pub fn step(&mut self, mut gradient: Tensor, rate: f64) {
-        gradient /= (gradient.norm() / LONGEST).clamp_min(1.0);
-        // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.
-        gradient += 1e-15;
-        let (pieces, momenta) = (self.unflatten(&gradient), self.unflatten(&self.moments[0]));
-        for basis in &mut self.bases {
-            basis.observe(self.steps, &pieces[basis.parameter], &momenta[basis.parameter]);
+    pub fn step(&mut self, gradient: Tensor, rate: f64) {
+        let Self { work, turned, moments: [first, second], .. } = self;
+        let _ = gradient.div_out(work, &(gradient.norm() / LONGEST).clamp_min(1.0));
+        for Turned(basis, gradient, momentum) in turned.iter_mut() {
+            basis.observe(self.steps, gradient, momentum);
+            basis.turn(gradient, false);
         }
-        self.bases.iter().for_each(|basis| basis.enter(&pieces[basis.parameter]));
+        // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.
+        *work += 1e-15;
         self.steps += 1;
-        let [first, second] = &mut self.moments;
-        let _ = first.lerp_(&gradient, 1.0 - MOMENTUM);
-        let _ = second.lerp_(&gradient.square_(), 1.0 - MEMORY);
+        let _ = first.lerp_(work, 1.0 - MOMENTUM);
+        let _ = second.lerp_(&work.square_(), 1.0 - MEMORY);
+        let _ = first.div_out(work, &(second.sqrt() + 1e-8));
+        turned.iter().for_each(|Turned(basis, change, _)| basis.turn(change, true));
         let unbiased = (1.0 - MEMORY.powi(self.steps)).sqrt() / (1.0 - MOMENTUM.powi(self.steps));
-        self.weights *= 1.0 - rate * knob("DECAY", DECAY);
-        let change = &*first * &self.rates * (-rate * unbiased) / (second.sqrt() + 1e-8);
-        let pieces = self.unflatten(&change);
-        self.bases.iter().for_each(|basis| basis.leave(&pieces[basis.parameter]));
-        self.weights += change;
+        *work *= -rate * unbiased;
+        self.weights *= 1.0 - rate * super::knob("DECAY", DECAY);
+        let _ = self.weights.addcmul_(work, &self.rates);
         let _ = self.average.lerp_(&self.weights, (4.0 / f64::from(4 + self.steps)).max(0.005));
     }
 }

@@ -7,6 +7,7 @@ use tch::Tensor;
 
 use super::Pairing;
 use super::broadcast::{Broadcast, Segment};
+use super::outer::Outer;
 use crate::kernel::memory::{Dense, Fresh};
 use crate::kernel::runtime::{chunks, cut, parallel, parallel_rows, ranges};
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
@@ -84,6 +85,9 @@ fn batches(share: Range<usize>, width: usize) -> impl Iterator<Item = (Range<usi
 }
 
 pub fn forward<T: Real>(pairing: &Pairing, points: [&Tensor; 2]) -> Result<Tensor> {
+    if let Some(outer) = Outer::<T>::new(pairing, points)? {
+        return Ok(outer.forward());
+    }
     let (sides, width) = (Side::<T>::both(pairing, points)?, pairing.space.width());
     let mut out = Fresh::<T>::empty(&[elements(&pairing.sizes)]);
     let results = parallel_rows(out.numbers(), 1, 2 * width, |share, out| {
@@ -106,6 +110,9 @@ pub fn forward<T: Real>(pairing: &Pairing, points: [&Tensor; 2]) -> Result<Tenso
 
 /// The gradient for each array of points whose name `back` wants.
 pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &Backward) -> Result<[Option<Tensor>; 2]> {
+    if let Some(outer) = Outer::<T>::new(pairing, points)? {
+        return Ok(outer.backward(back));
+    }
     let (sides, width) = (Side::<T>::both(pairing, points)?, pairing.space.width());
     let (output, upstream) = (&Dense::<T>::new(&back.output)[..], &Dense::<T>::new(&back.upstream)[..]);
     let (shares, mut gradients) = (ranges(output.len(), 4 * width), [None, None]);

@@ -3,6 +3,7 @@
 mod broadcast;
 pub(super) mod cpu;
 pub(super) mod cuda;
+mod outer;
 
 use anyhow::{Result, ensure};
 use tch::Tensor;

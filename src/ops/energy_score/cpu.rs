@@ -78,13 +78,12 @@ pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let mut stage = |tile: Tile<T>| pairwise.potentials(tile.mass, tile.out);
     let widths = [1, if saves_potentials(call) { count } else { 0 }];
     walk.forward(widths, T::nan(), by_product(call, &measure).then_some((count, &mut stage)), || {
-        let (mut pairs, mut squared, mut spare) = (Pairs::new(&walk, &noise), walk.spare(), walk.spare());
+        let (mut pairs, mut spare) = (Pairs::new(&walk, &noise), walk.spare());
         move |row: &Row<T>, out: &mut [T], saved: &mut [T]| {
             let potentials = pairs.potentials(row, &mut spare);
             saved.copy_from_slice(&flat(potentials)[..saved.len()]);
-            row.squared_from(row.target, &mut squared);
-            out[0] = T::of(simd!(T, |z| total!(z, i in squared.len() => {
-                z.load(&row.mass[i]) * (z.load(&squared[i]).sqrt() - z.load(&potentials[i]) * 0.5)
+            out[0] = T::of(simd!(T, |z| total!(z, i in row.squared.len() => {
+                z.load(&row.mass[i]) * (z.load(&row.squared[i]).sqrt() - z.load(&potentials[i]) * 0.5)
             })));
             Ok(())
         }
@@ -117,9 +116,8 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
                 &spare
             };
             let (upstream, points) = (upstream[row.index].wide(), slopes.wants_points());
-            row.squared_from(row.target, slopes.spare);
             simd!(T, |z| for (i, (spare, out)) in slopes.spare.iter_mut().zip(&mut *slopes.mass).enumerate() {
-                let distance = z.load(spare).sqrt();
+                let distance = z.load(&row.squared[i]).sqrt();
                 ((distance - z.load(&potentials[i])) * upstream).store(out);
                 if points {
                     (z.load(&row.mass[i]) * upstream * distance.inverse_or_zero()).store(spare);

@@ -13,12 +13,11 @@ pub fn sharpness(bandwidth: f64) -> Option<f64> {
 /// Writes labels in proportion to `exp(−d² / 2 bandwidth²)` on the particles that are not masked.
 /// Returns the factor that makes them sum to 1, and the least squared distance.
 pub fn labels<T: Real>(row: &Row<T>, bandwidth: f64, out: &mut [Block<T>]) -> (f64, f64) {
-    row.squared_from(row.target, out);
     simd!(T, |z| {
         let far = z.splat(f64::INFINITY);
         let mut least = far;
-        for (score, out) in row.scores.iter().zip(out.iter_mut()) {
-            let squared = z.load(out).or_else((-far).lt(z.load(score)), far);
+        for ((score, squared), out) in row.scores.iter().zip(row.squared).zip(out.iter_mut()) {
+            let squared = z.load(squared).or_else((-far).lt(z.load(score)), far);
             least = least.min(squared);
             squared.store(out);
         }

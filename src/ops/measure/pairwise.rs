@@ -10,6 +10,7 @@ use crate::kernel::memory::Scratch;
 use crate::kernel::runtime::{chunks, parallel_rows};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::space::cloud::Cloud;
+use crate::space::fan::Fan;
 use crate::space::metric::{Metric, Reader, Strided};
 
 /// Numbers in a panel, unless 32 rows need more.
@@ -56,9 +57,13 @@ impl<'a, T: Real> Pairwise<'a, T> {
                 self.panel = Scratch::new(own.len(), cloud.groups());
             }
             parallel_rows(&mut self.panel, cloud.groups(), cloud.count * cloud.width, |share, panel| {
-                let (reader, mut x) = (Reader::new(&walk.measure.space, walk.view), walk.point());
+                let reader = Reader::new(&walk.measure.space, walk.view);
+                let mut fan = Fan::new(reader.metric(), cloud.count, true);
                 for (i, out) in share.zip(panel.chunks_mut(cloud.groups())) {
-                    distances_from(reader.metric(), cloud, own.start + i, &mut x, out);
+                    fan.measure(reader.metric(), cloud, own.start + i, cloud);
+                    simd!(T, |z| for (squared, out) in fan.squared().iter().zip(out) {
+                        z.load(squared).sqrt().store(out);
+                    });
                 }
             });
             self.held = own;

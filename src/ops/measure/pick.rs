@@ -6,7 +6,7 @@ use tch::Tensor;
 use super::reference::{Formula, gather, scatter};
 use super::walk::Walk;
 use super::{Measure, cuda};
-use crate::kernel::memory::with_real;
+use crate::kernel::memory::{Dense, Fresh, with_real};
 use crate::kernel::simd::Real;
 use crate::ops::call::Call;
 use crate::ops::cuda::Kernels;
@@ -46,6 +46,23 @@ fn given(call: &Call, measure: &Measure) -> Tensor {
     call.real("particles").reshape([sets, measure.count(), measure.space.width()].map(|size| size as i64))
 }
 
+/// The particles at `indices`, which has as many for each row.
+fn copy_chosen<T: Real>(call: &Call, measure: &Measure, indices: &[i64]) -> Tensor {
+    let (given, width) = (call.dense::<T>("particles"), measure.space.width());
+    let (each, stride) = (indices.len() / measure.rows().max(1), if measure.shared { 0 } else { measure.count() });
+    let mut out = Fresh::<T>::empty(&[indices.len(), width]);
+    let rows = indices.chunks(each.max(1)).zip(out.numbers().chunks_mut(each.max(1) * width));
+    for (row, (indices, out)) in rows.enumerate() {
+        for (&index, out) in indices.iter().zip(out.chunks_exact_mut(width)) {
+            match usize::try_from(index) {
+                Ok(index) => out.copy_from_slice(&given[(row * stride + index) * width..][..width]),
+                Err(_) => out.fill(T::nan()),
+            }
+        }
+    }
+    out.tensor()
+}
+
 impl<P: Pick> Picking<P> {
     fn choose(call: &Call, measure: &Measure) -> Result<Results> {
         with_real!(call.kind(), |T| {
@@ -54,7 +71,7 @@ impl<P: Pick> Picking<P> {
         })
     }
 
-    /// The forward pass, given what chooses the indices.
+    /// The forward pass on a GPU, given what chooses the indices.
     pub(super) fn gather(call: &Call, choose: impl FnOnce(&Measure) -> Result<Results>) -> Result<Results> {
         let measure = Measure::new(call)?;
         let (indices, second) = choose(&measure)?;
@@ -62,7 +79,7 @@ impl<P: Pick> Picking<P> {
         Ok((points.masked_fill(&indices.lt(0).unsqueeze(-1), f64::NAN), second))
     }
 
-    /// The backward pass, likewise.
+    /// The backward pass on any device, likewise.
     pub(super) fn scatter(
         call: &Call,
         back: &mut Backward,
@@ -106,7 +123,9 @@ impl<P: Pick> Operator for Picking<P> {
     }
 
     fn forward(&self, call: &Call) -> Result<Results> {
-        Self::gather(call, |measure| Self::choose(call, measure))
+        let measure = Measure::new(call)?;
+        let (indices, second) = Self::choose(call, &measure)?;
+        Ok((with_real!(call.kind(), |T| copy_chosen::<T>(call, &measure, &Dense::new(&indices))), second))
     }
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {

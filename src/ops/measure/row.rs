@@ -8,6 +8,7 @@ use crate::kernel::memory::prefetch;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
 use crate::kernel::sums::{first, total};
 use crate::space::cloud::Cloud;
+use crate::space::fan::Fan;
 use crate::space::metric::{Metric, Origin, Reader, Strided};
 
 /// A measure with some mass. Lanes past its last particle have mass 0 and score −∞.
@@ -24,6 +25,8 @@ pub struct Row<'a, T> {
     pub particles: &'a Cloud<T>,
     /// The target, in every lane.
     pub target: &'a [Block<T>],
+    /// The squared distances of the particles from it.
+    pub squared: &'a [Block<T>],
     pub metric: &'a Metric<T>,
     /// This row's part of what the walk's stage made.
     pub staged: &'a [Block<T>],
@@ -78,7 +81,7 @@ pub struct Loader<'a, T> {
     scores: Vec<Block<T>>,
     mass: Vec<Block<T>>,
     particles: Cloud<T>,
-    target: Vec<Block<T>>,
+    fan: Fan<T>,
 }
 
 impl<'a, T: Real> Loader<'a, T> {
@@ -86,17 +89,18 @@ impl<'a, T: Real> Loader<'a, T> {
         let (measure, reader) = (&walk.measure, Reader::new(&walk.measure.space, walk.view));
         let (logits, width) = (blocks(measure.atoms[0] as usize), reader.metric().width);
         let mass = blocks(if walk.weights.is_some() { measure.count() } else { 0 });
+        let is_lazy = walk.lazy && mass.is_empty();
         Self {
             walk,
+            fan: Fan::new(reader.metric(), if walk.targets.count > 0 { measure.count() } else { 0 }, measure.shared),
             reader,
-            chances: logits.clone(),
+            chances: if is_lazy && walk.measure.score.is_none() { Vec::new() } else { logits.clone() },
             logits,
             top: T::zero(),
             ahead: [0; 2],
             scores: vec![Block::splat(T::neg_infinity()); mass.len()],
             mass,
             particles: Cloud::zeros(if measure.shared { 0 } else { measure.count() }, width),
-            target: vec![Block::ZERO; width],
         }
     }
 
@@ -119,8 +123,8 @@ impl<'a, T: Real> Loader<'a, T> {
             softmax(Terms(&self.logits, self.top, self.ahead.map(std::ptr::without_provenance)), &mut self.chances);
         }
         if let Some(weights) = &self.walk.weights {
-            weights.spread_mass(flat(&self.chances), flat_mut(&mut self.mass));
-            weights.spread_scores(flat(&self.logits), self.top, flat_mut(&mut self.scores));
+            weights.spread_mass(flat(&self.chances), &mut self.mass);
+            weights.spread_scores(flat(&self.logits), self.top, &mut self.scores);
         }
         self.top.is_finite()
     }
@@ -142,7 +146,8 @@ impl<'a, T: Real> Loader<'a, T> {
             self.reader.read_into(walk.given(index), origin, &mut self.particles)?;
         }
         if walk.targets.count > 0 {
-            walk.targets.broadcast(index, 0..self.target.len(), &mut self.target);
+            let particles = if walk.measure.shared { &walk.particles } else { &self.particles };
+            self.fan.measure(self.reader.metric(), &walk.targets, index, particles);
         }
         Ok(self.weigh(index, tile, soon))
     }
@@ -156,7 +161,8 @@ impl<'a, T: Real> Loader<'a, T> {
             top: if self.scores.is_empty() { self.top } else { T::zero() },
             ahead: self.ahead.map(std::ptr::without_provenance),
             particles: if self.walk.measure.shared { &self.walk.particles } else { &self.particles },
-            target: &self.target,
+            target: &self.fan.point,
+            squared: self.fan.squared(),
             metric: self.reader.metric(),
             staged,
         }

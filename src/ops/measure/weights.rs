@@ -3,14 +3,16 @@
 use anyhow::{Result, bail};
 use tch::Tensor;
 
+use crate::kernel::elementary::ln;
 use crate::kernel::memory::Fresh;
-use crate::kernel::simd::Real;
+use crate::kernel::simd::{Block, Lanes, Real, flat_mut, read_row, simd};
 use crate::space::ROUNDING;
 
 /// Checked weights, with each row scaled to sum to 1.
 pub struct Weights<T> {
     shares: Vec<T>,
-    logs: Vec<T>,
+    /// Padded with −∞.
+    logs: Vec<Block<T>>,
     sums: Vec<f64>,
     width: usize,
 }
@@ -24,24 +26,41 @@ impl<T: Real> Weights<T> {
         if let Some(i) = sums.iter().position(|sum| (sum - 1.0).abs() > ROUNDING) {
             bail!("`weights[{i}]` expected a sum of 1, got {:.4}; divide each row by its sum", sums[i]);
         }
-        let shares: Vec<T> = given.iter().enumerate().map(|(i, x)| T::of(x.wide() / sums[i / width])).collect();
-        Ok(Self { logs: shares.iter().map(|x| x.ln()).collect(), shares, sums, width })
+        let rows = given.chunks(width).zip(&sums);
+        let shares: Vec<T> = rows.flat_map(|(row, sum)| row.iter().map(move |x| T::of(x.wide() / sum))).collect();
+        let mut logs = vec![Block::ZERO; shares.len().div_ceil(T::LANES)];
+        simd!(T, |z| for (i, log) in logs.iter_mut().enumerate() {
+            let share = read_row(z, &shares, i);
+            ln(share).or_else(share.positive(), z.splat(f64::NEG_INFINITY)).store(log);
+        });
+        Ok(Self { logs, shares, sums, width })
     }
 
     /// The masses of the particles, from those of the logits.
-    pub fn spread_mass(&self, chances: &[T], mass: &mut [T]) {
-        self.spread(&self.shares, chances, mass, |a, b| a * b);
+    pub fn spread_mass(&self, chances: &[T], mass: &mut [Block<T>]) {
+        self.repeat(chances, mass);
+        simd!(T, |z| for (i, mass) in mass.iter_mut().enumerate() {
+            (z.load(mass) * read_row(z, &self.shares, i)).store(mass);
+        });
     }
 
     /// The scores of the particles, from the logits and their greatest.
-    pub fn spread_scores(&self, logits: &[T], top: T, scores: &mut [T]) {
-        self.spread(&self.logs, logits, scores, |a, b| a - top + b);
+    pub fn spread_scores(&self, logits: &[T], top: T, scores: &mut [Block<T>]) {
+        self.repeat(logits, scores);
+        simd!(T, |z| for (score, log) in scores.iter_mut().zip(&self.logs) {
+            (z.load(score) - z.fill(top) + z.load(log)).store(score);
+        });
     }
 
-    fn spread(&self, own: &[T], each: &[T], out: &mut [T], join: impl Fn(T, T) -> T) {
-        for ((own, out), &each) in own.chunks(self.width).zip(out.chunks_mut(self.width)).zip(each) {
-            out.iter_mut().zip(own).for_each(|(out, &own)| *out = join(each, own));
-        }
+    /// Gives each particle its logit's number. A whole vector of it is written, and the next overwrites the excess.
+    fn repeat(&self, each: &[T], out: &mut [Block<T>]) {
+        let (out, width) = (flat_mut(out), self.width);
+        let roomy = if width <= T::LANES { ((out.len() - T::LANES) / width).min(self.sums.len()) } else { 0 };
+        simd!(T, |z| for (i, &number) in each[..roomy].iter().enumerate() {
+            z.fill(number).store(&mut out[i * width..][..T::LANES]);
+        });
+        (roomy..self.sums.len()).for_each(|i| out[i * width..][..width].fill(each[i]));
+        out[self.shares.len()..].fill(T::zero());
     }
 
     /// Turns `slope`, for the particles' masses, into `out`, for the logits' masses, and adds the part for

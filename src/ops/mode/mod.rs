@@ -7,7 +7,7 @@ use super::measure::pick::Pick;
 use super::measure::prelude::*;
 use super::measure::reference::Formula;
 use super::registry::function;
-use crate::kernel::sums::argmax;
+use crate::kernel::sums::{argmax, position};
 
 function! {
     /// The particle with the most mass; the first, if several tie. Returns `[..., *point]`.
@@ -27,7 +27,7 @@ impl Pick for Mode {
     fn cpu<T: Real>(_: &Call, walk: &Walk<T>) -> Result<Results> {
         walk.forward([1, 0], -1, None, || {
             |row: &Row<T>, out: &mut [i64], _: &mut [T]| {
-                out[0] = argmax(row.scores) as i64;
+                out[0] = if row.mass.is_empty() { position(row.scores, row.top) } else { argmax(row.scores) } as i64;
                 Ok(())
             }
         })

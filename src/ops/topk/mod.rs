@@ -20,6 +20,7 @@ function! {
 pub struct TopK;
 
 impl Pick for TopK {
+    const LAZY: bool = true;
     const SCHEMA: &str = "topk(Tensor logits, Tensor particles, int k, Tensor? weights=None, \
         str space='euclidean') -> (Tensor, Tensor)";
 
@@ -42,7 +43,10 @@ impl Pick for TopK {
             move |row: &Row<T>, out: &mut [i64], mass: &mut [T]| {
                 least.offer_all(row.scores, -1.0);
                 least.finish(out);
-                mass.iter_mut().zip(out).for_each(|(mass, index)| *mass = flat(row.mass)[*index as usize]);
+                let scale = T::of((-row.log_sum()).exp());
+                for (mass, index) in mass.iter_mut().zip(out) {
+                    *mass = (flat(row.scores)[*index as usize] - row.top).exp() * scale;
+                }
                 Ok(())
             }
         })

@@ -14,10 +14,9 @@ fn power<V: Lanes>(squared: V, p: f64, unit: f64, mass: V) -> V {
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let (measure, p) = (Measure::new(call)?, call.number("p"));
-    Walk::<T>::new(call, &measure, View::Intrinsic)?.lazy().loss(|row, squared| {
-        row.squared_from(row.target, squared);
+    Walk::<T>::new(call, &measure, View::Intrinsic)?.lazy().loss(|row, _| {
         simd!(T, |z| {
-            let (p, terms, squared, mut unit) = (p, row.terms(), &squared[..row.scores.len()], 1.0);
+            let (p, terms, squared, mut unit) = (p, row.terms(), &row.squared[..row.scores.len()], 1.0);
             if p != 1.0 && p != 2.0 {
                 let mut farthest = z.splat(T::TINY);
                 for (i, squared) in squared.iter().enumerate() {
@@ -55,13 +54,12 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
             };
             // A weight of 0 has a gradient, which that for its particle's score would lose.
             slopes.for_scores = row.mass.is_empty();
-            row.squared_from(row.target, slopes.spare);
             simd!(T, |z| {
                 let (p, terms, for_scores, points, unit) =
                     (p, row.terms(), slopes.for_scores, points, (value * value).max(T::TINY));
                 let (scale, factor, mean) = (z.fill((-log_sums[row.index]).exp()), z.splat(factor), z.splat(mean));
                 for (i, (spare, out)) in slopes.spare.iter_mut().zip(&mut *slopes.mass).enumerate() {
-                    let (mass, squared) = (terms.at(z, i) * scale, z.load(spare));
+                    let (mass, squared) = (terms.at(z, i) * scale, z.load(&row.squared[i]));
                     let power = power(squared, p, unit, mass);
                     ((power - mean) * if for_scores { mass * factor } else { factor }).store(out);
                     if points {
