@@ -48,7 +48,9 @@ with tempfile.TemporaryDirectory() as name:
         start, words = time.perf_counter(), command.format(wind=ROOT / "examples/wind").split()
         subprocess.run([Path(sys.executable).with_name("pattn"), *words], cwd=folder, check=True, capture_output=True)
         print(f"{time.perf_counter() - start:6.2f} s  pattn {command.format(wind='wind')}", flush=True)
-    one_row("the wind model", folder / "wind.safetensors", torch.tensor(test.drop(columns="wind_dir_deg")[:1].to_numpy()))
+    one_row(
+        "the wind model", folder / "wind.safetensors", torch.tensor(test.drop(columns="wind_dir_deg")[:1].to_numpy())
+    )
     x = torch.randn(20_000, 8)
     directions = torch.nn.functional.normalize(x[:, :3] + 0.3 * torch.randn(20_000, 3))
     pattn.Regressor("sphere", steps=300).fit(x, directions).save(folder / "sphere.safetensors")

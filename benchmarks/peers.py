@@ -85,7 +85,11 @@ def _pick(particles: Tensor, indices: Tensor, space: str) -> Tensor:
 
 
 def _potentials(mass: Tensor, points: Tensor, space: str) -> Tensor:
-    return mass @ distances(points, points, space) if points.dim() == 2 or space.startswith("spd") else _combine(mass, torch.cdist(points, points))
+    return (
+        mass @ distances(points, points, space)
+        if points.dim() == 2 or space.startswith("spd")
+        else _combine(mass, torch.cdist(points, points))
+    )
 
 
 def p_attention(logits: Tensor, weights: Tensor | None = None) -> Tensor:
@@ -102,7 +106,12 @@ def wasserstein(logits: Tensor, particles: Tensor, target: Tensor, space: str, w
 
 
 def energy_score(
-    logits: Tensor, particles: Tensor, target: Tensor, space: str, weights: Tensor | None = None, pairs: int | None = None
+    logits: Tensor,
+    particles: Tensor,
+    target: Tensor,
+    space: str,
+    weights: Tensor | None = None,
+    pairs: int | None = None,
 ) -> Tensor:
     mass, points = _masses(logits, weights), embed(_atoms(particles, weights), space)
     within = "hyperbolic" if space == "hyperbolic" else "euclidean"

@@ -140,7 +140,10 @@ def limit(name: str, it: Input, given: dict[str, Any]) -> Work:
     inner = 40 * (4 if given.get("keys", tensors[0]).requires_grad else 1) * bool(it.score) + width * (width > 16)
     inner += count * (name in ("energy_score", "medoid") and "pairs" not in given and not it.own and it.rows > 1)
     if inner > 16:
-        a, b = (torch.randn(shape, dtype=torch.promote_types(it.dtype, torch.float32)) for shape in ((it.rows, inner), (inner, count)))
+        a, b = (
+            torch.randn(shape, dtype=torch.promote_types(it.dtype, torch.float32))
+            for shape in ((it.rows, inner), (inner, count))
+        )
         return lambda: a @ b
     copies = [torch.empty_like(tensor) for tensor in tensors]
     return lambda: torch._foreach_copy_(copies, tensors)

@@ -45,7 +45,9 @@ assert feasible.all()
 # Every point of a 201 × 201 grid that is on the island, its coast included.
 grid = np.stack(np.meshgrid(*[np.linspace(0, 1, 201)] * 2), -1).reshape(-1, 2)
 grid = np.asfortranarray(grid[island.distance(grid) < 1e-9], np.float32)
-optimal, search_seconds = timed(lambda: np.array([np.where(storm(x, grid) <= 0, cost(x, grid), np.inf).min() for x in test]), 1)
+optimal, search_seconds = timed(
+    lambda: np.array([np.where(storm(x, grid) <= 0, cost(x, grid), np.inf).min() for x in test]), 1
+)
 # No one place is always clear of the storm, so the constant is excused from it. That only narrows the gap.
 constant = cost(test, grid[sum(cost(x, grid) for x in test).argmin()])
 violation = max(island.distance(ours).max().item(), storm(test, ours).max())

@@ -42,7 +42,9 @@ ours, our_seconds = timed(lambda: policy.decide(test).points, 9)
 rows = np.r_[np.ones((1, ASSETS)), sectors, np.eye(ASSETS)]
 lower, upper = np.r_[1, np.zeros(SECTORS + ASSETS)], np.r_[1, limits, np.full(ASSETS, options.asset)]
 solver = osqp.OSQP()
-solver.setup(scipy.sparse.csc_matrix(risk), np.zeros(ASSETS), scipy.sparse.csc_matrix(rows), lower, upper, verbose=False)
+solver.setup(
+    scipy.sparse.csc_matrix(risk), np.zeros(ASSETS), scipy.sparse.csc_matrix(rows), lower, upper, verbose=False
+)
 
 
 def solve(all_returns: torch.Tensor) -> torch.Tensor:

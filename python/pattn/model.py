@@ -103,7 +103,9 @@ class Model(nn.Module):
         estimate: Tensor | None = None
         if self.direct is not None:
             estimate = self.direct(numbers, codes)
-        values: Tensor = self.values(self.readout(self.ensemble(numbers, codes).double(), self.default_readout, estimate))
+        values: Tensor = self.values(
+            self.readout(self.ensemble(numbers, codes).double(), self.default_readout, estimate)
+        )
         return values.reshape(self._shape)
 
     @torch.jit.export

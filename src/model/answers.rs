@@ -50,6 +50,10 @@ impl Forecast<'_> {
     pub fn answers(&self, count: usize) -> Result<Answers> {
         ensure!((1..=PATCHES).contains(&count), "expected 1 to {PATCHES} answers, got {count}");
         let Groups { centres, shares, .. } = self.groups(Grouping::Answers)?;
+        if let Some((pull, estimate)) = self.model.about.pull.zip(self.estimate.as_ref()) {
+            let mut likeliest = centres.select(1, 0);
+            likeliest.copy_(&pull.apply(&self.model.set, &likeliest, &estimate.to_device(Device::Cpu))?.0);
+        }
         let [points, probabilities] = [centres, shares].map(|all| all.narrow(1, 0, count as i64));
         Ok(Answers { points: blank(&points, &probabilities.eq(0.0)), probabilities })
     }

@@ -70,8 +70,7 @@ impl Pull {
             let last = gains.cumsum(0, None).argmax(0, false).int64_value(&[]);
             let gains = gains.narrow(0, 0, last + 1);
             let (total, error) = (gains.sum(None).double_value(&[]), gains.norm().double_value(&[]));
-            if super::knob("SHOW", 0.0) > 0.0 { eprintln!("share {share} total {:.4} z {:.1} rows {last}/{}", total / miss(points)?.sum(None).double_value(&[]), total / error, apart.numel()); }
-            if total > (super::knob("SURE", SURE) * error).max(best.0) {
+            if total > (SURE * error).max(best.0) {
                 best = (total, Some(Self { share, reach: 1.5 * apart.double_value(&[last]) }));
             }
         }

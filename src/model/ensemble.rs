@@ -29,10 +29,10 @@ impl Member {
 /// The mean of the members' masses `[rows, particles]` in float32, given the logarithm of the `prior` masses.
 pub fn masses(members: &[Member], prior: &Tensor, inputs: &Inputs) -> Tensor {
     if let Some(anchored) = members[0].anchored {
-        let each: Vec<_> = members.iter().map(|member| anchored.masses(&member.query, &member.keys.tensor, inputs)).collect();
+        let each: Vec<_> =
+            members.iter().map(|member| anchored.masses(&member.query, &member.keys.tensor, inputs)).collect();
         return Tensor::stack(&each, 0).mean_dim(0, false, None);
     }
-    let (queries, keys): (Vec<_>, Vec<_>) =
-        members.iter().map(|member| (member.queries(inputs), &member.keys)).unzip();
+    let (queries, keys): (Vec<_>, Vec<_>) = members.iter().map(|member| (member.queries(inputs), &member.keys)).unzip();
     network::masses(&queries, &keys, prior)
 }

@@ -82,7 +82,14 @@ impl Model {
         let (embedding, embedded) = (self.space().embedding().to_string(), self.space().embed_given(&self.particles));
         let mean_distance = |points: &Tensor| {
             let logits = marginal.expand([points.size()[0], -1], false);
-            crate::wasserstein(&logits, &embedded, &self.space().embed_given(&points.to_device(device)), None, &embedding, 1.0)
+            crate::wasserstein(
+                &logits,
+                &embedded,
+                &self.space().embed_given(&points.to_device(device)),
+                None,
+                &embedding,
+                1.0,
+            )
         };
         // The baseline's second term is the same in every row, so one row gives it.
         let half_spread = (mean_distance(&usual)? - baseline.energy_scores(&usual)?).double_value(&[0]);

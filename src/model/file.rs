@@ -108,7 +108,8 @@ impl Model {
             ensure!(estimators > 0, "it has a `pull`, but no estimators");
             let layers = row_parameters(&about.features, &tuning, embedding);
             let network = |index: usize| {
-                let expect = |it: &Parameter| tensors.expect(&format!("estimator.{index}.{}", it.name), Kind::Float, &it.shape);
+                let expect =
+                    |it: &Parameter| tensors.expect(&format!("estimator.{index}.{}", it.name), Kind::Float, &it.shape);
                 layers.iter().map(expect).collect()
             };
             let frame = tensors.expect("estimator.frame", Kind::Double, &[4, embedding])?;

@@ -3,8 +3,8 @@
 use std::ops::ControlFlow;
 
 use anyhow::{Context, Result, ensure};
-use rand::rngs::StdRng;
 use rand::SeedableRng;
+use rand::rngs::StdRng;
 use serde_json::Value;
 use tch::{Device, Kind, Tensor};
 
@@ -129,7 +129,17 @@ impl Fit {
         let (Self { target, settings, source, .. }, features) = (self, encoder.clone());
         let count = particles.size()[0] as usize;
         let mut model = Model {
-            about: About { target, settings, features, resolution, least_spread, pull: None, curve, interrupted, source },
+            about: About {
+                target,
+                settings,
+                features,
+                resolution,
+                least_spread,
+                pull: None,
+                curve,
+                interrupted,
+                source,
+            },
             set,
             members,
             direct: None,

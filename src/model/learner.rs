@@ -63,6 +63,9 @@ impl<C: Course> Learner<C> {
         let step = Step { number: self.optimiser.steps, rows, indices, random };
         let (score, gradient) = self.course.gradient(&self.optimiser.views, step)?;
         self.scores.push(score);
+        if C::LASSO > 0.0 {
+            self.optimiser.shrink_inputs(rate * C::LASSO);
+        }
         self.optimiser.step(gradient, rate);
         Ok(())
     }

@@ -14,9 +14,9 @@ mod ensemble;
 mod evaluate;
 mod file;
 mod fit;
-mod held_out;
 mod folds;
 mod forecast;
+mod held_out;
 mod learner;
 pub(crate) mod network;
 pub(crate) mod optimiser;
@@ -44,8 +44,8 @@ use crate::{Manifold, Space};
 pub use answers::Answers;
 pub use clusters::PATCHES;
 pub use course::loss::Loss;
-pub(crate) use direct::Pull;
 pub use data::{Categories, Column, Data, Values};
+pub(crate) use direct::Pull;
 pub use encoder::{BadFeature, FeatureKind};
 pub use evaluate::Scores;
 pub use fit::{Event, Fit};
@@ -204,10 +204,6 @@ impl Model {
         });
         dimensions.sum::<usize>().max(1)
     }
-}
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |text| text.parse().unwrap())
 }
 
 fn rows_of(columns: &[Column]) -> Result<usize> {

@@ -54,7 +54,8 @@ mod tests {
         let attempt = |step: i32| {
             let penalty = largest * 10f64.powf(f64::from(step) / 4.0 - 9.0);
             let solver = (&gram + Tensor::eye(12, (Kind::Double, Device::Cpu)) * penalty).inverse().matmul(&h.tr());
-            let score = (h.matmul(&solver).matmul(&y) - &y).square().sum(None) / (h.matmul(&solver).trace() - 30.0).square();
+            let score =
+                (h.matmul(&solver).matmul(&y) - &y).square().sum(None) / (h.matmul(&solver).trace() - 30.0).square();
             (score.double_value(&[]), solver.matmul(&y))
         };
         let expected = (0..=40).map(attempt).min_by(|a, b| a.0.total_cmp(&b.0)).context("there are penalties")?.1;

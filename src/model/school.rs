@@ -36,10 +36,21 @@ pub struct School<'a> {
 
 impl School<'_> {
     /// One learner for each of `count` members. With `whole`, they hold out no rows.
-    fn enrol<C: Course>(&mut self, count: usize, whole: bool, course: impl Fn(usize, &mut StdRng) -> C) -> Vec<Learner<C>> {
+    fn enrol<C: Course>(
+        &mut self,
+        count: usize,
+        whole: bool,
+        course: impl Fn(usize, &mut StdRng) -> C,
+    ) -> Vec<Learner<C>> {
         let learner = |member| {
             let rows = if whole { (self.folds.used(), Vec::new()) } else { self.folds.split(member) };
-            Learner::new(course(member, &mut self.random), &self.all, rows, self.tuning.batch_size, self.random.random())
+            Learner::new(
+                course(member, &mut self.random),
+                &self.all,
+                rows,
+                self.tuning.batch_size,
+                self.random.random(),
+            )
         };
         (0..count).map(learner).collect()
     }
@@ -65,8 +76,9 @@ impl School<'_> {
     pub fn repeat(&mut self, particles: &[Tensor; 2], slots: &Slots, rates: &[f64]) -> Result<Option<Vec<Member>>> {
         let Self { encoder, tuning, .. } = *self;
         let rows = self.all.inputs.rows();
-        let mut learners =
-            self.enrol(tuning.members, true, |_, random| Attending::new(encoder, &tuning, particles, slots.clone(), rows, random));
+        let mut learners = self.enrol(tuning.members, true, |_, random| {
+            Attending::new(encoder, &tuning, particles, slots.clone(), rows, random)
+        });
         let finished = train::repeat(&mut learners, rates, self.watch)?;
         Ok(finished.then(|| learners.iter().map(|learner| learner.course.finish(&learner.weights())).collect()))
     }
@@ -92,7 +104,7 @@ impl School<'_> {
     /// The weights of the networks of a direct estimate, unless their training is interrupted.
     pub fn direct(&mut self) -> Result<Option<Vec<Vec<Tensor>>>> {
         let (Self { encoder, tuning, .. }, coordinates) = (&*self, self.all.targets.size()[1]);
-        let (encoder, tuning) = (*encoder, *tuning);
+        let (encoder, tuning) = (*encoder, Tuning { learning_rate: tuning.learning_rate / 2.0, ..*tuning });
         let count = ESTIMATORS.min(tuning.members);
         let mut learners = self.enrol(count, false, |_, _| Regression::new(encoder, &tuning, coordinates));
         let last_phase = &mut |_| (self.watch)(Event::Progress { done: 1.0, score: None });

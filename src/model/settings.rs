@@ -82,7 +82,7 @@ pub struct Settings {
     /// Rows in each training step [default: 256]
     #[arg(long, value_name = "N", help_heading = "Tuning")]
     pub batch_size: Option<usize>,
-    /// The optimiser's largest step size [default: 0.006]
+    /// The optimiser's largest step size [default: 0.01]
     #[arg(long, value_name = "RATE", help_heading = "Tuning")]
     pub learning_rate: Option<f64>,
     /// What training minimises [default: energy_score, or brier_score with --anchors]
@@ -128,7 +128,7 @@ impl Settings {
     pub(super) fn tuning(&self) -> Result<Tuning> {
         let particles = count("particles", self.particles, 8192, 8, MOST_PARTICLES)?;
         let anchored = self.anchored(particles)?;
-        let learning_rate = self.learning_rate.unwrap_or(0.006);
+        let learning_rate = self.learning_rate.unwrap_or(0.01);
         let usable = learning_rate.is_finite() && learning_rate > 0.0;
         ensure!(usable, "`learning_rate` expected a positive number, got {learning_rate}");
         Ok(Tuning {

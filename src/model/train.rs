@@ -5,10 +5,10 @@ use std::ops::ControlFlow;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::learner::Learner;
-use super::schedule::Schedule;
 use super::Event;
 use super::course::Course;
+use super::learner::Learner;
+use super::schedule::Schedule;
 use super::settings::Tuning;
 use crate::kernel::runtime::{parallel, with_autograd};
 

@@ -82,8 +82,13 @@ impl Call<'_> {
     /// The type that the call computes in and returns: float64 if any argument is, and otherwise float32.
     pub fn kind(&self) -> Kind {
         // The noise is always float64, as are the numbers of a set.
-        let given = self.shapes.iter().zip(&self.entry.tensors).filter(|(_, name)| !["noise", "numbers"].contains(&&name[..]));
-        if given.flat_map(|(shape, _)| shape).any(|shape| shape.kind == Kind::Double) { Kind::Double } else { Kind::Float }
+        let given =
+            self.shapes.iter().zip(&self.entry.tensors).filter(|(_, name)| !["noise", "numbers"].contains(&&name[..]));
+        if given.flat_map(|(shape, _)| shape).any(|shape| shape.kind == Kind::Double) {
+            Kind::Double
+        } else {
+            Kind::Float
+        }
     }
 
     /// The `space` argument, sized for the points in the last dimensions of `name`, and the dimensions before those.

@@ -54,7 +54,8 @@ impl Policy {
         let failed = feasible.logical_not().nonzero().squeeze_dim(1);
         if problem.is_hard() && failed.numel() > 0 {
             let again = self.decide_masked(problem, &x.index_select(0, &failed), refine)?;
-            (points, feasible) = (points.index_copy(0, &failed, &again.points), feasible.index_copy(0, &failed, &again.feasible));
+            (points, feasible) =
+                (points.index_copy(0, &failed, &again.points), feasible.index_copy(0, &failed, &again.feasible));
         }
         Ok(Decisions { points, feasible })
     }
@@ -69,7 +70,8 @@ impl Policy {
         let mut candidates = crate::topk(&logits, particles, refine.max(1), None, space)?.0;
         if self.about.mixes {
             // The mean is feasible if the constraint is convex, but that is not taken on trust.
-            candidates = Tensor::cat(&[crate::frechet_mean(&logits, particles, None, space)?.unsqueeze(1), candidates], 1);
+            candidates =
+                Tensor::cat(&[crate::frechet_mean(&logits, particles, None, space)?.unsqueeze(1), candidates], 1);
         }
         best(problem, x, &candidates, refine > 0)
     }

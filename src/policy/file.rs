@@ -42,7 +42,12 @@ impl Policy {
     pub fn save(&self, path: &Path) -> Result<()> {
         let ((about, values), mut tensors) = (self.parts(), Tensors::default());
         let layers = about.layers(self.scaling.size()[1]).into_iter().map(|layer| layer.name);
-        NAMES.map(String::from).into_iter().chain(layers).zip(&values).for_each(|(name, value)| tensors.put(name, value));
+        NAMES
+            .map(String::from)
+            .into_iter()
+            .chain(layers)
+            .zip(&values)
+            .for_each(|(name, value)| tensors.put(name, value));
         archive::write(path, &FORMAT.encode(&about, &tensors)?)
     }
 

@@ -10,6 +10,8 @@ use super::{Measures, Problem};
 
 /// Each row's candidates: this many drawn from its measure, and as many at random.
 const DRAWS: i64 = 24;
+/// Regrets beyond this many temperatures count alike in the expected cost, which keeps its gradient steady.
+const WORST: f64 = 10.0;
 
 /// The candidates' indices, those at random first.
 fn candidates(measures: &Measures, random: &mut StdRng) -> Tensor {
@@ -47,12 +49,12 @@ pub fn of_particles(
     let regrets = regrets.to_kind(Kind::Float) / temperature;
     let logits = pick(&measures.keys).bmm(&measures.query.unsqueeze(2)).squeeze_dim(2) + pick(&measures.bias);
     let (log_masses, gibbs) = (logits.log_softmax(1, None), (-&regrets).softmax(1, None));
-    let free_energy = log_masses.exp() * (regrets.clamp_max(crate::model::knob("CLAMP", 10.0)) + &log_masses);
-    Ok((free_energy * crate::model::knob("FREE", 1.0) - gibbs * log_masses).sum(None) / x.size()[0] as f64)
+    let free_energy = log_masses.exp() * (regrets.clamp_max(WORST) + &log_masses);
+    Ok((free_energy - gibbs * log_masses).sum(None) / x.size()[0] as f64)
 }
 
-/// The cost of the measure's mean (paper 1, Corollaries E.1 and E.2), with the entropy at `temperature`.
-pub fn of_mean(measures: &Measures, problem: &Problem, x: &Tensor, unit: f64, temperature: f64) -> Result<Tensor> {
+/// The cost of the measure's mean (paper 1, Corollaries E.1 and E.2), in units of `unit`.
+pub fn of_mean(measures: &Measures, problem: &Problem, x: &Tensor, unit: f64) -> Result<Tensor> {
     let (mut logits, mut x) = (measures.logits(), x.alias());
     if problem.is_hard() {
         let masked = problem.mask(&x, &logits, &measures.particles)?;
@@ -65,10 +67,7 @@ pub fn of_mean(measures: &Measures, problem: &Problem, x: &Tensor, unit: f64, te
     let space: crate::Space = measures.space.parse()?;
     let mean = if space.is_flat() { crate::attention } else { crate::frechet_mean };
     let mean = mean(&logits, &measures.particles, None, &measures.space)?;
-    let cost = problem.costs(&x, &mean.unsqueeze(1))?.mean(None) / unit;
-    if temperature == 0.0 { return Ok(cost); }
-    let log_masses = logits.log_softmax(1, None).clamp_min(-80.0);
-    Ok(cost + (log_masses.exp() * log_masses).sum(None) * (temperature / x.size()[0] as f64))
+    Ok(problem.costs(&x, &mean.unsqueeze(1))?.mean(None) / unit)
 }
 
 /// How much the `values [rows, count]` of a row differ, on average.

@@ -24,18 +24,26 @@ pub fn choose(set: &Set, problem: &Problem, x: &Tensor, count: usize, random: &m
         if edge == 0 {
             return Ok((even, false));
         }
-        let steps: Vec<f64> = (0..even.numel()).map(|_| 0.2 * size * random.sample::<f64, _>(StandardNormal)).collect();
-        let moved = &even + Tensor::from_slice(&steps).view_as(&even);
+        let moved = &even + normal_like(&even, random) * (0.2 * size);
         let outside = moved.index_select(0, &set.contains(&moved)?.logical_not().nonzero().squeeze_dim(1));
         let boundary = set.project(&outside.slice(0, 0, edge as i64, 1))?;
         return Ok((Tensor::cat(&[set.particles(count - edge, random.random())?, boundary], 0), false));
     };
     // A mixture reaches all that lies between its particles, so the corners do most of the work.
-    let inner = if problem.is_hard() { count / 2 } else if has_boundary { count / 32 } else { count / 4 }.max(1);
+    let inner = if problem.is_hard() {
+        count / 2
+    } else if has_boundary {
+        count / 32
+    } else {
+        count / 4
+    }
+    .max(1);
     let inside = set.particles(inner, random.random())?;
     if !has_boundary {
         return Ok((inside, true));
     }
+    // Most corners are sought down the cost's slope, and some in any direction.
+    let slopes = slopes.slice_scatter(&normal_like(&even, random).repeat([2, 1]), 0, 0, 2 * even.size()[0], 1);
     let lengths = slopes.norm_scalaropt_dim(2, 1, true).clamp_min(1e-300);
     let corners = set.project(&(even.repeat([TRIES as i64, 1]) - slopes / lengths * (1e7 * size)))?;
     let corners = commonest(&corners, 1e-5 * size, count - inner)?;
@@ -43,23 +51,30 @@ pub fn choose(set: &Set, problem: &Problem, x: &Tensor, count: usize, random: &m
     Ok((Tensor::cat(&[corners.lerp(&even.mean_dim(0, true, None), 1e-5), inside], 0), true))
 }
 
+fn normal_like(points: &Tensor, random: &mut StdRng) -> Tensor {
+    let numbers: Vec<f64> = (0..points.numel()).map(|_| random.sample(StandardNormal)).collect();
+    Tensor::from_slice(&numbers).view_as(points)
+}
+
 /// The cost's gradient at each of the points `even`, for [`TRIES`] random inputs each, if it has one.
 fn slopes(problem: &Problem, x: &Tensor, even: &Tensor, random: &mut StdRng) -> Result<Option<Tensor>> {
     let y = even.repeat([TRIES as i64, 1]).to_kind(x.kind()).to_device(x.device()).set_requires_grad(true);
     let x = x.index_select(0, &super::train::draw(x.size()[0], &[y.size()[0]], random, x.device()));
     let y_once = y.unsqueeze(1);
-    let has_slope = |total: Tensor| Tensor::f_run_backward(&[total], &[&y], true, false).ok();
     if problem.penalty.is_some() && !problem.excess(&x, &y_once)?.requires_grad() {
         return Ok(None);
     }
     let plain = Problem::new(problem.cost).costs(&x, &y_once)?.sum(None);
-    Ok(has_slope(plain).map(|slopes| slopes[0].to_device(Device::Cpu).to_kind(Kind::Double).nan_to_num(0.0, 0.0, 0.0)))
+    // A cost may have a gradient for weights of its own and none for the points.
+    let slopes = plain.requires_grad().then(|| Tensor::f_run_backward(&[plain], &[&y], false, false).ok()).flatten();
+    Ok(slopes.map(|slopes| slopes[0].to_device(Device::Cpu).to_kind(Kind::Double).nan_to_num(0.0, 0.0, 0.0)))
 }
 
 /// The `count` commonest of `points`, taking those within about `tolerance` as one.
 fn commonest(points: &Tensor, tolerance: f64, count: usize) -> Result<Tensor> {
     let mut tally = BTreeMap::new();
-    let cells = Vec::<Vec<i64>>::try_from(((points - points.get(0)) / tolerance.max(1e-300)).round().to_kind(Kind::Int64))?;
+    let cells =
+        Vec::<Vec<i64>>::try_from(((points - points.get(0)) / tolerance.max(1e-300)).round().to_kind(Kind::Int64))?;
     for (index, cell) in cells.into_iter().enumerate() {
         tally.entry(cell).or_insert((0, index as i64)).0 -= 1;
     }

@@ -47,7 +47,9 @@ impl<'a> Problem<'a> {
 
     /// `[rows, count]`: by how much the candidates break the constraint, or 0.
     pub(super) fn excess(&self, x: &Tensor, y: &Tensor) -> Result<Tensor> {
-        let Some(constraint) = self.constraint else { return Ok(Tensor::zeros(&y.size()[..2], (x.kind(), x.device()))) };
+        let Some(constraint) = self.constraint else {
+            return Ok(Tensor::zeros(&y.size()[..2], (x.kind(), x.device())));
+        };
         Ok(evaluate("constraint", constraint, x, y)?.relu().sum_dim_intlist(2, false, None))
     }
 
@@ -69,7 +71,10 @@ fn evaluate(name: &str, function: Function, x: &Tensor, y: &Tensor) -> Result<Te
         let shape = result.size();
         let fits = shape.first() == Some(&pairs) && shape.len() <= 2 && !shape.contains(&0);
         ensure!(fits, "`{name}` expected to return a result for each of {pairs} rows, got shape {shape:?}");
-        ensure!(result.kind() != Kind::Bool, "`{name}` expected to return numbers, where at most 0 is allowed, got bool");
+        ensure!(
+            result.kind() != Kind::Bool,
+            "`{name}` expected to return numbers, where at most 0 is allowed, got bool"
+        );
         let result = if y.requires_grad() { result } else { result.detach() };
         let result = result.to_device(x.device()).to_kind(x.kind()).reshape([x.size()[0], count, -1]);
         if !result.sum(Kind::Double).double_value(&[]).is_finite() {

@@ -10,7 +10,6 @@ use super::problem::inputs;
 use super::{About, Policy, Problem, loss, particles};
 use crate::kernel::runtime::with_autograd;
 use crate::model::chart::Chart;
-use crate::model::knob;
 use crate::model::network::{differentiate, key_parameters, outputs};
 use crate::model::optimiser::Optimiser;
 use crate::model::schedule::Schedule;
@@ -65,7 +64,8 @@ impl Policy {
         let particles = [points.alias(), set.project(&points.to_kind(Kind::Float))?].map(|all| all.to_device(device));
         let (deviation, mean) = x.to_kind(Kind::Double).std_mean_dim(0, false, false);
         let scaling = Tensor::stack(&[mean, deviation.masked_fill(&deviation.eq(0.0), 1.0)], 0);
-        let about = About { space: set.space().clone(), mixes, constrained: problem.constraint.is_some(), width, depth };
+        let about =
+            About { space: set.space().clone(), mixes, constrained: problem.constraint.is_some(), width, depth };
 
         let mut all = about.layers(x.size()[1]);
         let queries = all.len();
@@ -79,21 +79,22 @@ impl Policy {
         };
         let (mut optimiser, schedule) = (Optimiser::new(&all, device, &mut random), Schedule::new(steps, 0));
         let batch = |random: &mut StdRng| x.index_select(0, &draw(x.size()[0], &[BATCH], random, device));
-        let some = particles[0].to_kind(x.kind()).index_select(0, &draw(points.size()[0], &[BATCH * 16], &mut random, device));
+        let some =
+            particles[0].to_kind(x.kind()).index_select(0, &draw(points.size()[0], &[BATCH * 16], &mut random, device));
         let unit = loss::spread(&problem.costs(&batch(&mut random), &some.unflatten(0, [BATCH, 16]))?);
         for step in 0..steps {
             let (x, done) = (batch(&mut random), step as f64 / steps as f64);
             let gradient = differentiate(&optimiser.views, |weights| {
                 let measures = policy(weights).measures(&x);
-                if mixes && done >= knob("SEARCH", SEARCH) {
-                    return loss::of_mean(&measures, problem, &x, unit, knob("ENT", 0.0) * (1.0 - done));
+                if mixes && done >= SEARCH {
+                    return loss::of_mean(&measures, problem, &x, unit);
                 }
                 let cooled = (done * 2.0).min(1.0);
-                let temperature = TEMPERATURES.0 * (knob("COLD", TEMPERATURES.1) / TEMPERATURES.0).powf(cooled);
+                let temperature = TEMPERATURES.0 * (TEMPERATURES.1 / TEMPERATURES.0).powf(cooled);
                 loss::of_particles(&measures, problem, &x, temperature, &mut random)
             })?;
             ensure!(gradient.sum(None).double_value(&[]).is_finite(), "the gradient of `cost` expected finite numbers");
-            optimiser.step(gradient, knob("PRATE", RATE) * schedule.rate(step));
+            optimiser.step(gradient, RATE * schedule.rate(step));
         }
         Ok(policy(&optimiser.unflatten(&optimiser.average)))
     }

@@ -104,7 +104,14 @@ impl<T: Real> Cloud<T> {
     }
 
     /// Adds `scale` times the same sum to `out`, with the points measured from `origin`.
-    pub fn add_steps(&self, origin: Option<&[Block<T>]>, factors: &[Block<T>], scale: f64, coordinates: Range<usize>, out: &mut [f64]) {
+    pub fn add_steps(
+        &self,
+        origin: Option<&[Block<T>]>,
+        factors: &[Block<T>],
+        scale: f64,
+        coordinates: Range<usize>,
+        out: &mut [f64],
+    ) {
         simd!(T, |z| for run in runs(factors.len()) {
             // Four sums at a time hide the latency of each.
             for start in coordinates.clone().step_by(4) {

@@ -25,7 +25,8 @@ pub struct Fan<T> {
 impl<T: Real> Fan<T> {
     /// For distances to `count` points, which are the same in every call if `shared`.
     pub fn new(metric: &Metric<T>, count: usize, shared: bool) -> Self {
-        let is_plain = matches!(&metric.parts[..], [only] if only.factor.manifold.is_flat() && only.factor.scale() == 1.0);
+        let is_plain =
+            matches!(&metric.parts[..], [only] if only.factor.manifold.is_flat() && only.factor.scale() == 1.0);
         let together = shared && is_plain && metric.width >= WIDE;
         let groups = count.div_ceil(T::LANES);
         Self {

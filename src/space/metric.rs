@@ -77,7 +77,8 @@ impl<T: Real> Metric<T> {
     /// Adds to `out` the gradient for the single point `x` of `Σ b·d²/2`. `partial` is scratch.
     pub fn pull_point(&self, x: &[Block<T>], y: &Cloud<T>, b: &[Block<T>], partial: &mut [Block<T>], out: &mut [f64]) {
         if self.parts.iter().all(|part| part.factor.manifold.is_flat()) {
-            let add = |part: &Part<T>| y.add_steps(Some(x), b, -part.factor.scale().powi(2), part.coordinates.clone(), out);
+            let add =
+                |part: &Part<T>| y.add_steps(Some(x), b, -part.factor.scale().powi(2), part.coordinates.clone(), out);
             return self.parts.iter().for_each(add);
         }
         for run in runs(b.len()) {

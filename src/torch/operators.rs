@@ -8,8 +8,8 @@ use tch::{Kind, Tensor};
 
 use super::ffi::{RawTensor, Slice, Tensors, Text};
 use crate::ops::call::{Call, Shape};
-use crate::ops::{OPERATORS, operator};
 use crate::ops::registry::{Entry, entries};
+use crate::ops::{OPERATORS, operator};
 
 static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| entries(&[OPERATORS, &[&super::read_out::ReadOut]].concat()));
 

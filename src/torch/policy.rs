@@ -59,7 +59,9 @@ pub fn handle(object: &Object, request: Value, tensors: Vec<Tensor>) -> Result<R
             start(object, terms, decide);
         }
         Request::Answer => answer = given.next(),
-        Request::Save { about, path } => return Policy::from_parts(about, given).save(&path).map(|()| Reply::default()),
+        Request::Save { about, path } => {
+            return Policy::from_parts(about, given).save(&path).map(|()| Reply::default());
+        }
         Request::Load { path } => return Policy::load(&path).map(reply),
     }
     let conversation = object.get::<Conversation>().context("nothing was asked")?;

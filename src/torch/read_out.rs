@@ -44,7 +44,8 @@ impl Operator for ReadOut {
         })?;
         let rows = |name: &str| call.tensor(name).atleast_2d().flatten(0, -2);
         let estimate = call.has("estimate").then(|| rows("estimate"));
-        let direct = estimate.as_ref().map(|it| (Pull { share: call.number("share"), reach: call.number("reach") }, it));
+        let direct =
+            estimate.as_ref().map(|it| (Pull { share: call.number("share"), reach: call.number("reach") }, it));
         Ok((read_out(&set(call)?, readout, &rows("logits"), call.tensor("particles"), direct)?, None))
     }
 

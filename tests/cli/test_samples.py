@@ -92,6 +92,16 @@ def test_compare_on_the_circle(cli):
     assert found["p_value"] == pytest.approx(1 / 3, abs=0.05)
 
 
+def test_the_square_goes_as_in_the_paper(cli):
+    lines = cli.succeeds("paper square --repeats 1 --out square.svg")[0].splitlines()
+    cells = {line[:22].strip(): line[22:].split() for line in lines[2:] if line}
+    error, distance = ({name: float(row[place]) for name, row in cells.items()} for place in (0, 4))
+    assert cells["MLP"][3] == "4.35e-4" and distance["MLP"] > 1e-4
+    assert distance["Transformer"] == distance["P-Transformer"] == distance["pattn"] == 0
+    assert error["pattn"] < error["MLP"] / 2 < error["P-Transformer"]
+    assert len(ElementTree.parse(cli.folder / "square.svg").findall(".//{*}circle")) == 256 * 4 + 4 * 100
+
+
 def test_the_rates_are_the_predicted_ones(cli):
     rates = pd.read_csv(io.StringIO(cli.succeeds("paper rates --repeats 10 --out rates.svg")[0]), sep=r"\s+")
     logs = np.log(2.0 ** np.arange(5, 12))

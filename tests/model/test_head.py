@@ -38,7 +38,7 @@ def test_a_listed_set_is_never_left():
     x = 100 * torch.randn(50, 5)
     for points in (head.predict(x), head.predict(x, "mode"), head.sample(x, 3).flatten(0, 1)):
         assert (points[:, None] == listed).all(2).any(1).all()
-    with pytest.raises(ValueError, match="could leave the set"):
+    with pytest.raises(RuntimeError, match="could leave the set"):
         head.predict(x, "mean")
 
 

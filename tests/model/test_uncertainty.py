@@ -10,7 +10,7 @@ from pattn import Regressor
 
 @pytest.fixture(scope="module")
 def fork():
-    return Regressor(**QUICK | {"steps": 300, "members": 4, "particles": 1024}).fit(*forks(4000))
+    return Regressor(**QUICK | {"steps": 1000, "members": 4, "particles": 1024}).fit(*forks(4000))
 
 
 def test_two_likely_answers_are_both_given(fork):
@@ -34,7 +34,7 @@ def test_two_answers_give_two_patches_with_nothing_between(fork):
     assert region.contains([[2, 0], [0, 0], [-2, 0]]).tolist() == [True, False, True]
     # The smallest region has radii of 0.23 and 0.19. One ball over both answers would need 2.
     radii = [radius for _, radius in region.patches(0)]
-    assert len(radii) == 2 and min(radii) > 0.1 and max(radii) < 0.5
+    assert len(radii) == 2 and radii == pytest.approx([0.23, 0.19], abs=0.05)
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])

@@ -34,7 +34,8 @@ pub fn run(experiment: Experiment, repeats: u32, seed: u32, out: &mut impl Write
     let mut means = Vec::new();
     for (index, (name, _)) in Method::ALL.iter().enumerate() {
         let scores: [fn(&Outcome) -> f64; 2] = [|outcome| outcome.squared_error, |outcome| outcome.distance];
-        let scores = scores.map(|score| trials.iter().map(|trial| score(&trial.outcomes[index])).collect::<Array1<_>>());
+        let scores =
+            scores.map(|score| trials.iter().map(|trial| score(&trial.outcomes[index])).collect::<Array1<_>>());
         means.push(scores.each_ref().map(|values| values.sum() / f64::from(repeats)));
         let [error, distance] = [0, 1].map(|i| {
             let published = experiment.published().get(index).map_or("–".into(), |pair| format!("{:.2e}", pair[i]));

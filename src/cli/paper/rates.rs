@@ -21,18 +21,18 @@ pub fn run(repeats: u32, seed: u32, out: &mut impl Write) -> Result<Vec<String>>
 
 /// Dots for what was measured, and the predicted curve through their middle.
 fn plot(rate: &Rate) -> Result<String> {
-        let sizes = SIZES.map(|size| (size as f64).log10());
-        let [measured, mut predicted] =
-            [&rate.measured, &rate.predicted].map(|y| y.iter().map(|y| y.log10()).collect::<Vec<_>>());
-        let shift = (measured.iter().sum::<f64>() - predicted.iter().sum::<f64>()) / sizes.len() as f64;
-        predicted.iter_mut().for_each(|y| *y += shift);
-        let (x, y) = (extent(sizes.into_iter()), extent(measured.iter().chain(&predicted).copied()));
-        let name = format!("log₁₀ {} in {}-d", rate.discrepancy, rate.dimension);
-        Frame::named(x.clone(), y.clone(), ["log₁₀ n", &name]).plot(|chart| {
-            line(chart, sizes.into_iter().zip(predicted), pen(TRUTH, 2))?;
-            chart.draw_series(sizes.into_iter().zip(measured).map(|point| Circle::new(point, 14, MODEL.filled())))?;
-            let at = |down: f64| (x.end - 0.3 * (x.end - x.start), y.end - down * (y.end - y.start));
-            label(chart, &format!("dots: fitted {:.2}", slope(&rate.measured)), at(0.05))?;
-            label(chart, &format!("line: predicted {:.2}", slope(&rate.predicted)), at(0.13))
-})
+    let sizes = SIZES.map(|size| (size as f64).log10());
+    let [measured, mut predicted] =
+        [&rate.measured, &rate.predicted].map(|y| y.iter().map(|y| y.log10()).collect::<Vec<_>>());
+    let shift = (measured.iter().sum::<f64>() - predicted.iter().sum::<f64>()) / sizes.len() as f64;
+    predicted.iter_mut().for_each(|y| *y += shift);
+    let (x, y) = (extent(sizes.into_iter()), extent(measured.iter().chain(&predicted).copied()));
+    let name = format!("log₁₀ {} in {}-d", rate.discrepancy, rate.dimension);
+    Frame::named(x.clone(), y.clone(), ["log₁₀ n", &name]).plot(|chart| {
+        line(chart, sizes.into_iter().zip(predicted), pen(TRUTH, 2))?;
+        chart.draw_series(sizes.into_iter().zip(measured).map(|point| Circle::new(point, 14, MODEL.filled())))?;
+        let at = |down: f64| (x.end - 0.3 * (x.end - x.start), y.end - down * (y.end - y.start));
+        label(chart, &format!("dots: fitted {:.2}", slope(&rate.measured)), at(0.05))?;
+        label(chart, &format!("line: predicted {:.2}", slope(&rate.predicted)), at(0.13))
+    })
 }

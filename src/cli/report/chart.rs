@@ -81,7 +81,12 @@ impl Frame {
 pub fn sheet(plots: &[String]) -> String {
     let (width, height) = Frame::named(0.0..1.0, 0.0..1.0, [""; 2]).size();
     let place = |(plot, i): (&String, u32)| {
-        format!(r#"<g transform="translate({} {}) scale({})">{plot}</g>"#, i % 3 * width, i / 3 * height, 1.0 / f64::from(FINE))
+        format!(
+            r#"<g transform="translate({} {}) scale({})">{plot}</g>"#,
+            i % 3 * width,
+            i / 3 * height,
+            1.0 / f64::from(FINE)
+        )
     };
     let (all, rows): (String, _) = (plots.iter().zip(0..).map(place).collect(), plots.len().div_ceil(3) as u32);
     let size = format!(r#"width="{}" height="{}""#, 3 * width, rows * height);

@@ -107,6 +107,8 @@ impl Classifier {
 }
 
 impl Course for Classifier {
+    const LASSO: f64 = 0.0;
+
     fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }

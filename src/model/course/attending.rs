@@ -12,7 +12,6 @@ use super::{Course, Rows, Step, in_batches};
 use crate::model::draw::{draw_evenly, gather};
 use crate::model::encoder::Encoder;
 use crate::model::ensemble::{self, Member};
-use crate::model::knob;
 use crate::model::network::{self, Batch, Parameter, key_parameters, query_parameters};
 use crate::model::pool::{Slot, Slots};
 use crate::model::settings::Tuning;
@@ -24,8 +23,8 @@ const VALIDATION_PARTICLES: usize = 4096;
 const VALIDATION_DRAWS: usize = 64;
 /// The share of units dropped, for up to this many training rows. More rows need less.
 const DROPOUT: (f64, f64) = (0.25, 5000.0);
-/// Noisy data are learned within about this many steps. What goes on longer needs precision, so dropout then fades.
-const NOISY_STEPS: f64 = 500.0;
+/// Noisy data are learned within about this share of the steps. What goes on longer needs precision, so dropout then fades.
+const NOISY: f64 = 0.125;
 
 pub struct Attending {
     /// The query network's, and then the key network's.
@@ -43,14 +42,21 @@ pub struct Attending {
 }
 
 impl Attending {
-    pub fn new(encoder: &Encoder, tuning: &Tuning, [particles, whitened]: &[Tensor; 2], slots: Slots, rows: usize, random: &mut StdRng) -> Self {
+    pub fn new(
+        encoder: &Encoder,
+        tuning: &Tuning,
+        [particles, whitened]: &[Tensor; 2],
+        slots: Slots,
+        rows: usize,
+        random: &mut StdRng,
+    ) -> Self {
         let mut parameters = query_parameters(encoder, tuning);
         let queries = parameters.len();
         parameters.extend(key_parameters(particles.size()[1]));
         // In the pool's order, so that even draws are well spread.
         let count = VALIDATION_PARTICLES.min(slots.targets.len() + slots.generated.len());
         let validation = indices(&slots.draw(count, random), particles).msort();
-        let dropout = knob("DROP", DROPOUT.0) * (knob("ROWS", DROPOUT.1) / rows as f64).min(1.0);
+        let dropout = DROPOUT.0 * (DROPOUT.1 / rows as f64).min(1.0);
         let mask = |_| if random.random_bool(dropout) { -1.0 } else { (dropout / (1.0 - dropout)) as f32 };
         let masks: Vec<f32> = (0..2 * tuning.batch_size * tuning.width).map(mask).collect();
         let masks = Tensor::from_slice(&masks).to_device(particles.device());
@@ -65,7 +71,11 @@ impl Attending {
 
     fn member(&self, weights: &[Tensor], whitened: &Tensor) -> Member {
         let (query, key) = weights.split_at(self.queries);
-        Member { query: query.iter().map(Tensor::alias).collect(), keys: network::keys(key, whitened).into(), anchored: None }
+        Member {
+            query: query.iter().map(Tensor::alias).collect(),
+            keys: network::keys(key, whitened).into(),
+            anchored: None,
+        }
     }
 }
 
@@ -78,13 +88,14 @@ impl Course for Attending {
         let (Rows { inputs, targets }, random, loss) = (step.rows, step.random, self.tuning.loss);
         let slots = self.slots.draw(STEP_PARTICLES, random);
         let (drawn, count) = (indices(&slots, &self.particles), (inputs.rows() * self.tuning.width) as i64);
-        let strength = (knob("NOISY", NOISY_STEPS) / f64::from(step.number)).min(1.0);
+        let strength = (NOISY * self.tuning.steps as f64 / f64::from(step.number)).min(1.0);
         let mask = |_| self.masks.narrow(0, random.random_range(0..count), count) * strength + 1.0;
         let (masks, hidden) = ((0..self.tuning.depth).map(mask).collect(), own_particles(step.indices, &slots));
         let batch = Batch { inputs, masks, particles: self.whitened.index_select(0, &drawn), hidden };
         let ((query, key), particles) = (weights.split_at(self.queries), self.particles.index_select(0, &drawn));
         let mut score = Tensor::new();
-        let gradient = network::gradient(query, key, &batch, &mut |logits| loss.total(logits, &particles, &targets, &mut score))?;
+        let gradient =
+            network::gradient(query, key, &batch, &mut |logits| loss.total(logits, &particles, &targets, &mut score))?;
         Ok((score, gradient))
     }
 

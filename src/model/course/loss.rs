@@ -40,7 +40,13 @@ impl Loss {
     }
 
     /// What to minimise. Leaves the score in `noted`.
-    pub(super) fn total(self, logits: &Tensor, particles: &Tensor, targets: &Tensor, noted: &mut Tensor) -> Result<Tensor> {
+    pub(super) fn total(
+        self,
+        logits: &Tensor,
+        particles: &Tensor,
+        targets: &Tensor,
+        noted: &mut Tensor,
+    ) -> Result<Tensor> {
         let score = self.score(logits, particles, targets)?;
         *noted = score.detach();
         if self != Self::EnergyScore {
@@ -49,7 +55,7 @@ impl Loss {
         let (weights, rows) = (equal_weights(particles), targets.size()[0] as f64);
         let miss = (crate::attention(logits, particles, weights.as_ref(), "euclidean")? - targets).norm();
         let surprise = crate::cross_entropy(logits, particles, targets, 0.0, weights.as_ref(), "euclidean")?;
-        Ok(score + miss * (crate::model::knob("EXP", EXPECTATION) / rows.sqrt()) + surprise.mean(None) * crate::model::knob("CE", CROSS_ENTROPY))
+        Ok(score + miss * (EXPECTATION / rows.sqrt()) + surprise.mean(None) * CROSS_ENTROPY)
     }
 }
 

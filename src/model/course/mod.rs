@@ -37,6 +37,9 @@ pub struct Step<'a> {
 
 /// A network with its loss. `weights` are the tensors of [`Course::parameters`].
 pub trait Course: Send {
+    /// How hard inputs that do not help are pushed out of the first layer.
+    const LASSO: f64 = 0.3;
+
     /// The tensors that learn.
     fn parameters(&self) -> &[Parameter];
 

@@ -62,14 +62,23 @@ pub fn masses(queries: &[Tensor], keys: &[&Keys], prior: &Tensor) -> Tensor {
                     add_masses(fan.squared_mut(), fall(queries.0[row]), &keys.0, &prior, weight, sum);
                 }
             }
-            out.chunks_mut(count).zip(sums.chunks(groups)).for_each(|(out, sum)| out.copy_from_slice(&flat(sum)[..count]));
+            out.chunks_mut(count)
+                .zip(sums.chunks(groups))
+                .for_each(|(out, sum)| out.copy_from_slice(&flat(sum)[..count]));
         }
     });
     masses.tensor()
 }
 
 /// Adds `weight` times the softmax of one row's logits to `out`, given its squared distances, which it spoils.
-fn add_masses(row: &mut [Block<f32>], fall: f64, bias: &[f32], prior: &[Block<f32>], weight: f64, out: &mut [Block<f32>]) {
+fn add_masses(
+    row: &mut [Block<f32>],
+    fall: f64,
+    bias: &[f32],
+    prior: &[Block<f32>],
+    weight: f64,
+    out: &mut [Block<f32>],
+) {
     simd!(f32, |z| {
         let mut top = z.splat(f64::NEG_INFINITY);
         for (i, (cell, prior)) in row.iter_mut().zip(prior).enumerate() {

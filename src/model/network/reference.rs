@@ -1,6 +1,6 @@
 //! The networks in libtorch operations, which serve every device and which the CPU kernels are tested against.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tch::Tensor;
 
 use super::{Batch, FALL, Keys, LATENT, LEAST_SQUARE, Loss, SHARPNESS, with_labels};
@@ -34,7 +34,10 @@ pub fn differentiate<'a>(
     loss: impl FnOnce(&[Tensor]) -> Result<Tensor>,
 ) -> Result<Tensor> {
     let leaves: Vec<_> = weights.into_iter().map(|weight| weight.detach().set_requires_grad(true)).collect();
-    let gradients = Tensor::f_run_backward(&[loss(&leaves)?], &leaves, false, false)?;
+    let loss = loss(&leaves)?;
+    // tch crashes on one that has none.
+    ensure!(loss.requires_grad(), "expected a loss with a gradient");
+    let gradients = Tensor::f_run_backward(&[loss], &leaves, false, false)?;
     Ok(Tensor::cat(&gradients.iter().map(|piece| piece.flatten(0, -1)).collect::<Vec<_>>(), 0))
 }
 

@@ -56,8 +56,9 @@ impl Basis {
 
     /// Turns `matrix` into these axes, or `back`, in place.
     pub fn turn(&self, matrix: &Tensor, back: bool) {
-        let [left, right] = [(&self.sides[0], !back), (&self.sides[1], back)]
-            .map(|(side, flip)| side.as_ref().map(|side| if flip { side.axes.tr() } else { side.axes.shallow_clone() }));
+        let [left, right] = [(&self.sides[0], !back), (&self.sides[1], back)].map(|(side, flip)| {
+            side.as_ref().map(|side| if flip { side.axes.tr() } else { side.axes.shallow_clone() })
+        });
         let half = left.map_or_else(|| matrix.copy(), |left| left.mm(matrix));
         match right {
             Some(right) => drop(half.mm_out(matrix, &right)),

@@ -61,6 +61,12 @@ impl Optimiser {
         flat.split_with_sizes(sizes, 0).iter().zip(&self.shapes).map(|(piece, shape)| piece.view(&shape[..])).collect()
     }
 
+    /// Shortens each row of the first matrix by `amount`, which is the group lasso's step for a network's inputs.
+    pub fn shrink_inputs(&mut self, amount: f64) {
+        let lengths = self.views[0].norm_scalaropt_dim(2, 1, true).clamp_min(amount);
+        self.views[0] *= lengths.reciprocal() * -amount + 1.0;
+    }
+
     /// Takes one step down a flat `gradient`.
     pub fn step(&mut self, gradient: Tensor, rate: f64) {
         let Self { work, turned, moments: [first, second], .. } = self;
@@ -78,7 +84,7 @@ impl Optimiser {
         turned.iter().for_each(|Turned(basis, change, _)| basis.turn(change, true));
         let unbiased = (1.0 - MEMORY.powi(self.steps)).sqrt() / (1.0 - MOMENTUM.powi(self.steps));
         *work *= -rate * unbiased;
-        self.weights *= 1.0 - rate * super::knob("DECAY", DECAY);
+        self.weights *= 1.0 - rate * DECAY;
         let _ = self.weights.addcmul_(work, &self.rates);
         let _ = self.average.lerp_(&self.weights, (4.0 / f64::from(4 + self.steps)).max(0.005));
     }

@@ -4,31 +4,59 @@ use crate::kernel::gemm::{matrix, multiply};
 use crate::ops::measure::prelude::*;
 use crate::space::cloud::{add_outer, broadcast};
 
-/// The embedded particles as a matrix, where a matrix product is faster than a sum for each row.
-fn wide_particles<T: Real>(walk: &Walk<T>) -> Option<Vec<T>> {
-    let cloud = &walk.particles;
-    (walk.measure.shared && cloud.width >= 12 && walk.measure.rows() >= 8).then(|| {
-        let mut rows = vec![T::zero(); cloud.count * cloud.width];
-        cloud.write_rows(&mut rows);
-        rows
-    })
+/// Whether a matrix product is faster than a sum for each row.
+pub fn is_wide(measure: &Measure) -> bool {
+    measure.shared
+        && measure.rows() >= 8
+        && measure.space.factors.iter().map(|f| f.embedded_width()).sum::<usize>() >= 12
+}
+
+/// The embedded particles as a matrix, less a typical one, so that products far from the origin keep their digits.
+struct Centred<T> {
+    rows: Vec<T>,
+    centre: Vec<T>,
+}
+
+impl<T: Real> Centred<T> {
+    fn new(walk: &Walk<T>) -> Self {
+        let cloud = &walk.particles;
+        let median = |c: usize| {
+            let mut some: [T; 5] = std::array::from_fn(|i| cloud.get(i * cloud.count / 5, c));
+            *some.select_nth_unstable_by(2, |a, b| a.wide().total_cmp(&b.wide())).1
+        };
+        let (centre, mut rows): (Vec<T>, _) = ((0..cloud.width).map(median).collect(), walk.given(0).to_vec());
+        if walk.measure.space.only() != Some(crate::Manifold::Euclidean) {
+            rows.resize(cloud.count * cloud.width, T::zero());
+            cloud.write_rows(&mut rows);
+        }
+        simd!(T, |_z| for row in rows.chunks_exact_mut(cloud.width) {
+            row.iter_mut().zip(&centre).for_each(|(x, &centre)| *x -= centre);
+        });
+        Self { rows, centre }
+    }
 }
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let measure = Measure::new(call)?;
     let walk = Walk::<T>::new(call, &measure, View::Embedded)?;
-    let (width, wide) = (walk.particles.width, wide_particles(&walk));
-    let mut stage =
-        |tile: Tile<T>| multiply(tile.mass, matrix(wide.as_deref().unwrap_or_default(), width), tile.out, false);
-    walk.forward([width, 0], T::nan(), wide.is_some().then_some((width, &mut stage)), || {
+    let (width, nothing) = (walk.particles.width, T::nan());
+    if is_wide(&measure) {
+        let Centred { rows, centre } = &Centred::new(&walk);
+        let mut stage = |tile: Tile<T>| multiply(tile.mass, matrix(rows, width), tile.out, false);
+        return walk.lazy().forward([width, 0], nothing, Some((width, &mut stage)), || {
+            |row: &Row<T>, out: &mut [T], _: &mut [T]| {
+                out.iter_mut()
+                    .zip(flat(row.staged).iter().zip(centre))
+                    .for_each(|(out, (&x, &centre))| *out = x + centre);
+                Ok(())
+            }
+        });
+    }
+    walk.forward([width, 0], nothing, None, || {
         let mut sums = vec![0.0; width];
         move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
-            if row.staged.is_empty() {
-                row.particles.combine(row.mass, 0..width, &mut sums);
-                out.iter_mut().zip(&sums).for_each(|(out, &sum)| *out = T::of(sum));
-            } else {
-                out.copy_from_slice(&flat(row.staged)[..width]);
-            }
+            row.particles.combine(row.mass, 0..width, &mut sums);
+            out.iter_mut().zip(&sums).for_each(|(out, &sum)| *out = T::of(sum));
             Ok(())
         }
     })
@@ -36,10 +64,13 @@ pub fn forward<T: Real>(call: &Call) -> Result<Results> {
 
 pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let measure = Measure::new(call)?;
-    let walk = Walk::<T>::new(call, &measure, View::Embedded)?;
-    let (width, wide) = (walk.particles.width, wide_particles(&walk));
-    // Rows with no mass have NaN outputs, whose upstream gradient may be NaN too.
-    let upstream = &Dense::<T>::new(&back.upstream.masked_fill(&back.output.isnan(), 0.0))[..];
+    let walk = Walk::<T>::new(call, &measure, View::Embedded)?.staging_mass(back.wants("particles"));
+    let (width, wide) = (walk.particles.width, is_wide(&measure).then(|| Centred::new(&walk).rows));
+    // Rows with no mass have NaN outputs, whose upstream gradient may be NaN too. Only a product would see them.
+    let is_exposed = wide.is_some() && back.wants("particles");
+    let upstream =
+        if is_exposed { back.upstream.masked_fill(&back.output.isnan(), 0.0) } else { back.upstream.alias() };
+    let upstream = &Dense::<T>::new(&upstream)[..];
     let mut stage = |tile: Tile<T>| {
         let upstream = matrix(&upstream[tile.rows.start * width..tile.rows.end * width], width);
         multiply(upstream, matrix(wide.as_deref().unwrap_or_default(), width).t(), tile.out, false);

@@ -1,6 +1,6 @@
 //! The expectation of a measure.
 
-mod cpu;
+pub(super) mod cpu;
 mod cuda;
 mod reference;
 

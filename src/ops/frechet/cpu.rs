@@ -4,6 +4,7 @@ use super::local::{Local, Problem, norm};
 use super::restart::{in_doubt, search};
 use super::sorted::Sorted;
 use crate::kernel::sums::argmax;
+use crate::ops::attention;
 use crate::ops::measure::prelude::*;
 use crate::space::Manifold;
 use crate::space::cloud::{Cloud, broadcast};
@@ -81,8 +82,16 @@ fn local<T: Real>(centre: Centre, measure: &Measure, metric: &Metric<T>) -> Loca
     Local::new(centre, metric, if direct { 0 } else { measure.count() })
 }
 
+/// The mean of wide vectors is their expectation, by a matrix product.
+fn is_a_product(centre: Centre, measure: &Measure) -> bool {
+    centre == Centre::Mean && measure.space.only() == Some(Manifold::Euclidean) && attention::cpu::is_wide(measure)
+}
+
 pub fn forward<T: Real>(centre: Centre, call: &Call) -> Result<Results> {
     let measure = &Measure::new(call)?;
+    if is_a_product(centre, measure) {
+        return attention::cpu::forward::<T>(call);
+    }
     let (walk, width) = (Walk::<T>::new(call, measure, View::Intrinsic)?, measure.space.width());
     walk.forward([width, width + 1], T::nan(), None, || {
         let (metrics, mut x) = (problems::<T>(centre, measure), walk.point());
@@ -121,14 +130,21 @@ fn mark_particle<T: Real>(row: &Row<T>, x: &[Block<T>], out: &mut [Block<T>]) {
 /// function theorem, the gradients are those of `⟨v, that sum⟩`, where `Hessian · v` is the upstream gradient.
 pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Result<()> {
     let measure = &Measure::new(call)?;
+    if is_a_product(centre, measure) {
+        return attention::cpu::backward::<T>(call, back);
+    }
     let (walk, width) = (Walk::<T>::new(call, measure, View::Intrinsic)?, measure.space.width());
     let (saved, upstream) = (&Dense::<T>::new(&back.saved)[..], &Dense::<T>::new(&back.upstream)[..]);
     let flat_mean = centre == Centre::Mean && measure.space.is_flat();
+    let wants_particles = back.wants("particles");
     walk.backward(call, back, None, || {
         let (metrics, mut newton, mut tangent) = (problems::<T>(centre, measure), Newton::new(width), walk.point());
-        let (mut at, mut v, mut right) =
-            (Local::new(centre, &metrics[0], measure.count()), vec![0.0; width], vec![0.0; width]);
-        let zeros = walk.spare();
+        let (mut at, mut v, mut right) = (
+            Local::new(centre, &metrics[0], if flat_mean { 0 } else { measure.count() }),
+            vec![0.0; width],
+            vec![0.0; width],
+        );
+        let zeros = if wants_particles { walk.spare() } else { Vec::new() };
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
             let saved = &saved[row.index * (width + 1)..][..width + 1];
             broadcast(saved.iter().map(|x| x.wide()), &mut at.x);

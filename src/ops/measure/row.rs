@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::walk::{Logits, Walk};
 use crate::kernel::elementary::exp;
 use crate::kernel::memory::prefetch;
-use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
+use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, read_row, simd};
 use crate::kernel::sums::{first, total};
 use crate::space::cloud::Cloud;
 use crate::space::fan::Fan;
@@ -109,15 +109,13 @@ impl<'a, T: Real> Loader<'a, T> {
     pub fn weigh(&mut self, index: usize, tile: &[Block<T>], soon: &[u8]) -> bool {
         let count = self.walk.measure.atoms[0] as usize;
         let (own, next) = match &self.walk.logits {
-            Logits::Stored(logits) => {
-                (&logits[index * count..][..count], logits[(index + 1) * count..].as_ptr().addr())
-            }
+            Logits::Stored(logits) => (&logits[index * count..], logits[(index + 1) * count..].as_ptr().addr()),
             Logits::Fused(head) => {
                 head.logits(tile, &mut self.chances);
                 (flat(&self.chances), tile.as_ptr_range().end.addr())
             }
         };
-        self.top = copy_padded(own, &mut self.logits);
+        self.top = copy_padded(own, count, &mut self.logits);
         self.ahead = [next, if soon.len() < count * size_of::<T>() { next } else { soon.as_ptr().addr() }];
         if !self.is_lazy() {
             softmax(Terms(&self.logits, self.top, self.ahead.map(std::ptr::without_provenance)), &mut self.chances);
@@ -133,8 +131,16 @@ impl<'a, T: Real> Loader<'a, T> {
         self.walk.lazy && self.mass.is_empty()
     }
 
-    /// The masses that [`Loader::weigh`] found.
-    pub fn mass(&self) -> &[Block<T>] {
+    /// Writes the masses of the row that was last weighed.
+    pub fn write_mass(&self, out: &mut [Block<T>]) {
+        if self.is_lazy() { softmax(self.terms(), out) } else { out.copy_from_slice(self.mass()) }
+    }
+
+    fn terms(&self) -> Terms<'_, T> {
+        Terms(&self.logits, self.top, self.ahead.map(std::ptr::without_provenance))
+    }
+
+    fn mass(&self) -> &[Block<T>] {
         if self.mass.is_empty() { &self.chances } else { &self.mass }
     }
 
@@ -169,17 +175,17 @@ impl<'a, T: Real> Loader<'a, T> {
     }
 }
 
-/// Copies `logits` into blocks padded with −∞. Returns the greatest, or NaN if one is.
-fn copy_padded<T: Real>(logits: &[T], out: &mut [Block<T>]) -> T {
+/// Copies the first `count` of `logits` into blocks padded with −∞. Returns the greatest, or NaN if one is.
+fn copy_padded<T: Real>(logits: &[T], count: usize, out: &mut [Block<T>]) -> T {
     simd!(T, |z| {
         let (pairs, mut tops, mut valid) =
-            (logits.chunks_exact(2 * T::LANES), [z.splat(f64::NEG_INFINITY); 2], z.le(z));
+            (logits[..count].chunks_exact(2 * T::LANES), [z.splat(f64::NEG_INFINITY); 2], z.le(z));
         let (whole, rest) = out.split_at_mut(2 * pairs.len());
-        if let Some(last) = rest.last_mut() {
-            tops[0].store(last);
-            flat_mut(rest)[..pairs.remainder().len()].copy_from_slice(pairs.remainder());
-            tops = [z.load(&rest[0]), z.load(&rest[rest.len() - 1])];
-            valid = tops[0].le(tops[0]) & tops[1].le(tops[1]);
+        for (i, out) in (whole.len()..).zip(rest) {
+            let is_own = z.lane_numbers().lt(z.splat((count - i * T::LANES) as f64));
+            let logits = read_row(z, logits, i).or_else(is_own, z.splat(f64::NEG_INFINITY));
+            logits.store(out);
+            (tops[0], valid) = (tops[0].max(logits), valid & logits.le(logits));
         }
         for (pair, out) in pairs.zip(whole.chunks_exact_mut(2)) {
             for half in 0..2 {

@@ -20,8 +20,9 @@ use crate::ops::call::Call;
 use crate::space::cloud::Cloud;
 use crate::space::metric::{Origin, Reader, View};
 
-/// Numbers in a tile of rows × particles, unless `TILE_ROWS` rows need more.
-const TILE: usize = 1 << 21;
+/// Numbers in a tile of rows × particles, unless `TILE_ROWS` rows need more. A stage, which has more
+/// work to share among the rows, gets twice as many.
+const TILE: usize = 1 << 20;
 /// Fewer rows than this leave a matrix product waiting for memory.
 const TILE_ROWS: usize = 32;
 
@@ -35,6 +36,8 @@ pub struct Walk<'a, T> {
     pub measure: &'a Measure,
     pub view: View,
     pub(super) lazy: bool,
+    /// Whether a stage gets the masses.
+    stages_mass: bool,
     pub(super) logits: Logits<T>,
     pub(super) weights: Option<Weights<T>>,
     /// The particles as given, and their leading dimensions.
@@ -86,6 +89,7 @@ impl<'a, T: Real> Walk<'a, T> {
             measure,
             view,
             lazy: false,
+            stages_mass: true,
             logits: match measure.score {
                 Some(score) => Logits::Fused(Head::new(call, score)),
                 None => Logits::Stored(call.dense("logits")),
@@ -101,6 +105,11 @@ impl<'a, T: Real> Walk<'a, T> {
     /// Leaves the softmax to the fold, which can make [`Row::terms`] in the same loop that uses them.
     pub fn lazy(self) -> Self {
         Self { lazy: true, ..self }
+    }
+
+    /// Gives the stage a [`Tile::mass`] with no rows, unless it is `needed`.
+    pub fn staging_mass(self, needed: bool) -> Self {
+        Self { stages_mass: needed, ..self }
     }
 
     /// The particles of row `index`, as given.
@@ -125,7 +134,7 @@ impl<'a, T: Real> Walk<'a, T> {
         let products = if let Logits::Fused(head) = &self.logits { head.groups() } else { 0 };
         let (mass, staged) =
             stage.as_ref().map_or((0, 0), |stage| (count.div_ceil(T::LANES), stage.0.div_ceil(T::LANES)));
-        let most = if products + mass == 0 { all } else { (TILE / count).max(TILE_ROWS) };
+        let most = if products + mass == 0 { all } else { (TILE * (1 + mass.min(1)) / count).max(TILE_ROWS) };
         let rows = all.div_ceil(all.div_ceil(most));
         let tile = |groups: usize| (Scratch::new(rows, groups), groups);
         let loaders = (0..threads(rows, count * self.measure.space.width())).map(|_| Loader::new(self)).collect();
@@ -146,13 +155,15 @@ impl<'a, T: Real> Walk<'a, T> {
         }
         let Some((columns, stage)) = stage else { return shares };
         let groups = count.div_ceil(T::LANES);
-        let (mass, products) = (&mut tiles.mass[..rows.len() * groups], &tiles.products);
-        parallel(shares.iter().zip(&mut tiles.loaders).zip(cut(mass, groups, &shares)), |((share, loader), mass)| {
+        let weighed = if self.stages_mass { &shares[..] } else { &[] };
+        let (mass, products) = (&mut tiles.mass[..rows.len() * groups * weighed.len().min(1)], &tiles.products);
+        parallel(weighed.iter().zip(&mut tiles.loaders).zip(cut(mass, groups, weighed)), |((share, loader), mass)| {
             for (index, out) in share.clone().zip(mass.chunks_mut(groups)) {
                 loader.weigh(index, tile_row(products, index - rows.start), &[]);
+                loader.write_mass(out);
                 // Drops the NaN of a row with no mass, and masses whose products would be slow subnormals.
-                simd!(T, |z| for (mass, out) in loader.mass().iter().zip(out) {
-                    z.load(mass).only(z.splat(T::TINY.sqrt()).lt(z.load(mass))).store(out);
+                simd!(T, |z| for mass in out {
+                    z.load(mass).only(z.splat(T::TINY.sqrt()).lt(z.load(mass))).store(mass);
                 });
             }
         });

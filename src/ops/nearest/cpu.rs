@@ -28,7 +28,9 @@ pub fn indices<T: Real>(search: &Search, points: &Tensor, particles: &Tensor) ->
     // Building a tree costs as much as measuring from a few hundred points.
     let is_large = points.count >= 512;
     let wrapped = matches!(manifold, Some(Manifold::Angles | Manifold::Rotation));
-    if let Some(manifold) = manifold.filter(|_| (straight || wrapped) && width <= count.ilog2() as usize - 3 && is_large) {
+    if let Some(manifold) =
+        manifold.filter(|_| (straight || wrapped) && width <= count.ilog2() as usize - 3 && is_large)
+    {
         Tree::new(&shared, manifold).search(&points, k, out.numbers());
     } else if straight && width >= 12 && (is_large || !search.space.is_flat()) {
         product::search(&points, &shared, k, out.numbers());
