@@ -18,7 +18,7 @@ def timed(work: Callable[[], Result], runs: int) -> tuple[Result, float]:
 
 
 def report(solver: str, ours: Any, optimal: Any, constant: Any, violation: float, *seconds: float) -> None:
-    """Prints a policy's costs beside the optimal ones and those of the best constant, and its time beside a solver's."""
+    """Prints a policy's costs beside the optimal ones and those of the best constant, and its time beside theirs."""
     print(f"largest violation {max(violation, 0):g}")
     print(f"mean cost {ours.mean():.5f}; optimum {optimal.mean():.5f}; best constant {constant.mean():.5f}")
     print(f"share of the gap left {(ours - optimal).mean() / (constant - optimal).mean():.2%}")

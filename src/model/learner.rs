@@ -13,6 +13,8 @@ use super::optimiser::Optimiser;
 const VALIDATION_ROWS: usize = 1536;
 /// The share of labels that training hides, so that the network learns what to make of an unseen one.
 const HIDDEN_LABELS: f64 = 0.02;
+/// Beyond this many rows the lasso weakens, as any prior does.
+const FEW_ROWS: f64 = 2000.0;
 
 pub struct Learner<C> {
     pub course: C,
@@ -64,7 +66,7 @@ impl<C: Course> Learner<C> {
         let (score, gradient) = self.course.gradient(&self.optimiser.views, step)?;
         self.scores.push(score);
         if C::LASSO > 0.0 {
-            self.optimiser.shrink_inputs(rate * C::LASSO);
+            self.optimiser.shrink_inputs(rate * C::LASSO * (FEW_ROWS / self.rows.len() as f64).min(1.0));
         }
         self.optimiser.step(gradient, rate);
         Ok(())
