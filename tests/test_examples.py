@@ -1,6 +1,7 @@
-"""The short examples, and every Python snippet of the manual, run as they stand."""
+"""The short examples, and every snippet of the manual, run as they stand."""
 
 import json
+import os
 import re
 import runpy
 import subprocess
@@ -13,7 +14,15 @@ import torch
 import pattn
 
 ROOT = Path(__file__).parents[1]
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in page.read_text()]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def snippets(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def pages(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if snippets(page, language)], ids=lambda it: it.name)
 
 
 def rust(example, *arguments):
@@ -40,12 +49,32 @@ def test_rust_serves_a_scripted_model(tmp_path):
     assert json.loads(rust("serve", tmp_path / "model.pt", *row)) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_run(page, tmp_path, monkeypatch):
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
     for folder in ("examples", "tests"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     monkeypatch.chdir(tmp_path)
-    snippets, names = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S), {}
-    assert snippets
-    for snippet in snippets:
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+
+@pages("python")
+def test_python_snippets_run(page, checkout):
+    names = {}
+    for snippet in snippets(page, "python"):
         exec(compile(snippet, page.name, "exec"), names)
+    assert "pattn" in names or "sets" in names or "Transport" in names
+
+
+@pages("sh")
+def test_shell_snippets_run(page, checkout):
+    script = "".join(snippets(page, "sh"))
+    done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and done.stdout, done.stderr
+
+
+@pages("json")
+def test_json_snippets_are_sets(page, tmp_path):
+    for line in "".join(snippets(page, "json")).splitlines():
+        (tmp_path / "set.json").write_text(line)
+        found = pattn.sets.read(tmp_path / "set.json")
+        assert found.contains(found.particles(10)).all()

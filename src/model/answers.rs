@@ -63,7 +63,7 @@ impl Forecast<'_> {
         let (drawn, coordinates) = (&Dense::<i64>::new(drawn)[..], Dense::<f32>::new(&self.model.coordinates));
         let width = self.model.coordinates.size()[1] as usize;
         let coordinates = ArrayView2::from_shape((coordinates.len() / width, width), &coordinates).expect("whole rows");
-        let (dimension, resolution) = (self.model.dimension(), self.model.about.resolution as f32);
+        let (dimension, resolution) = (self.model.space().dimension(), self.model.about.resolution as f32);
         let mut labels = vec![0; drawn.len()];
         parallel_rows(&mut labels, DRAWS, DRAWS * PATCHES * width, |rows, out| {
             for (drawn, out) in drawn[rows.start * DRAWS..].chunks(DRAWS).zip(out.chunks_mut(DRAWS)) {

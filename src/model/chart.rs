@@ -18,19 +18,17 @@ pub struct Chart {
 
 /// The embedding of `points [n, *point]`, with each factor scaled.
 fn embed(space: &Space, points: &Tensor) -> Tensor {
-    let (working, _) = space.read(&points.to_kind(Kind::Double).flatten(1, -1));
-    let parts = space.parts().map(|(factor, range)| {
-        let own = working.narrow(1, range.start as i64, range.len() as i64);
-        let mut embedded = factor.manifold.formula().embed(&own);
+    let (embedded, mut start) = (space.embed_given(&points.to_kind(Kind::Double)), 0);
+    for factor in &space.factors {
+        let mut own = embedded.narrow(1, start, factor.embedded_width() as i64);
+        start += factor.embedded_width() as i64;
         if factor.manifold == Manifold::Hyperbolic {
             // The tangent space at the origin gives the edge of the ball the room that it has in the space.
-            let ball = factor.manifold.formula().write(&own);
-            let radius = lengths(&ball).clamp(1e-12, 1.0 - 1e-15).unsqueeze(1);
-            embedded = ball * (radius.atanh() * 2.0 / radius);
+            let radius = lengths(&own).clamp(1e-12, 1.0 - 1e-15).unsqueeze(1);
+            own *= radius.atanh() * 2.0 / radius;
         }
-        embedded * factor.scale()
-    });
-    Tensor::cat(&parts.collect::<Vec<_>>(), 1)
+    }
+    embedded * space.embedded_scales()
 }
 
 /// The length of each row.
@@ -68,8 +66,7 @@ impl Chart {
 
     /// The factors and offsets that turn coordinates back into the unscaled embedding, unless a factor is hyperbolic.
     pub fn frame(&self) -> Option<[Tensor; 2]> {
-        let scales = self.space.factors.iter().flat_map(|factor| vec![factor.scale(); factor.embedded_width()]);
-        let scales = Tensor::from_slice(&scales.collect::<Vec<_>>());
+        let scales = self.space.embedded_scales();
         self.space.embedding().is_flat().then(|| [scales.reciprocal() * self.spread, &self.centre / scales])
     }
 

@@ -75,7 +75,7 @@ impl Model {
             Err(_) if coverage > 0.0 && coverage < 1.0 => f64::NAN,
             other => other?,
         };
-        let (unit, dimension) = (self.target().distance_scale(), self.dimension() as f64);
+        let (unit, dimension) = (self.target().distance_scale(), self.space().dimension() as f64);
         let share = |values: Tensor| values.sum(Kind::Double).double_value(&[]) / rows as f64;
         let baseline = self.baseline()?;
         let (usual, marginal) = (baseline.point(None)?, baseline.logits());

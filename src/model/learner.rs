@@ -13,8 +13,9 @@ use super::optimiser::Optimiser;
 const VALIDATION_ROWS: usize = 1536;
 /// The share of labels that training hides, so that the network learns what to make of an unseen one.
 const HIDDEN_LABELS: f64 = 0.02;
-/// Beyond this many rows the lasso weakens, as any prior does.
+/// As any prior should, the lasso weakens beyond this many rows, and below this held-out score.
 const FEW_ROWS: f64 = 2000.0;
+const NOISY_SCORE: f64 = 0.1;
 
 pub struct Learner<C> {
     pub course: C,
@@ -29,6 +30,7 @@ pub struct Learner<C> {
     /// The scores of the steps since the last validation.
     scores: Vec<Tensor>,
     best: Tensor,
+    last_score: f64,
 }
 
 fn select(all: &Rows, rows: &[i64]) -> Rows {
@@ -45,7 +47,7 @@ impl<C: Course> Learner<C> {
         held.truncate(VALIDATION_ROWS);
         let (best, batch_size, held) = (optimiser.average.copy(), batch_size.min(rows.len()), select(all, &held));
         let all = all.map(Tensor::shallow_clone);
-        Self { course, all, random, optimiser, batch_size, rows, left: 0, held, scores: Vec::new(), best }
+        Self { course, all, random, optimiser, batch_size, rows, left: 0, held, scores: Vec::new(), best, last_score: 1.0 }
     }
 
     /// Trains on one batch of rows.
@@ -66,7 +68,8 @@ impl<C: Course> Learner<C> {
         let (score, gradient) = self.course.gradient(&self.optimiser.views, step)?;
         self.scores.push(score);
         if C::LASSO > 0.0 {
-            self.optimiser.shrink_inputs(rate * C::LASSO * (FEW_ROWS / self.rows.len() as f64).min(1.0));
+            let need = (FEW_ROWS / self.rows.len() as f64).min(1.0) * (self.last_score / NOISY_SCORE).clamp(1e-6, 1.0);
+            self.optimiser.shrink_inputs(rate * C::LASSO * need);
         }
         self.optimiser.step(gradient, rate);
         Ok(())
@@ -85,7 +88,8 @@ impl<C: Course> Learner<C> {
     pub fn validate(&mut self) -> Result<(f64, f64)> {
         let held = self.course.score(&self.optimiser.unflatten(&self.optimiser.average), &self.held)?;
         let trained = Tensor::stack(&std::mem::take(&mut self.scores), 0);
-        Ok((trained.mean(None).double_value(&[]), held.double_value(&[])))
+        self.last_score = held.double_value(&[]);
+        Ok((trained.mean(None).double_value(&[]), self.last_score))
     }
 
     /// Remembers the averaged weights as the best so far.

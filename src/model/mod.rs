@@ -37,10 +37,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tch::{Device, Tensor};
 
+use crate::Space;
 pub use crate::kernel::archive::check_writable;
 use crate::kernel::runtime::chunks;
 use crate::set::Set;
-use crate::{Manifold, Space};
 pub use answers::Answers;
 pub use clusters::PATCHES;
 pub use course::loss::Loss;
@@ -193,16 +193,6 @@ impl Model {
         let inputs = inputs.to_device(self.prior.device());
         let estimate = self.direct.as_ref().map(|direct| direct.estimate(&inputs));
         Forecast { estimate, ..Forecast::new(self, ensemble::masses(&self.members, &self.prior, &inputs)) }
-    }
-
-    /// In how many directions a point of the space can move.
-    fn dimension(&self) -> usize {
-        let dimensions = self.space().factors.iter().map(|factor| match factor.manifold {
-            Manifold::Simplex | Manifold::Sphere | Manifold::Rotation => factor.size - 1,
-            Manifold::Spd | Manifold::SpdLog => factor.size * (factor.size + 1) / 2,
-            Manifold::Euclidean | Manifold::Angles | Manifold::Hyperbolic => factor.size,
-        });
-        dimensions.sum::<usize>().max(1)
     }
 }
 

@@ -54,9 +54,12 @@ pub fn read_out(
             crate::medoid(&rows(logits), &if shared { particles.alias() } else { rows(particles) }, None, &space)?;
         points = points.index_copy(0, &outside, &medoids);
     }
-    // A particle is in the set, and a kernel's result is in the space. Any other point may be just outside, by rounding.
+    // Rounding can leave a mixture just outside, if there is an edge.
+    let is_closed =
+        |factor: &Factor| factor.manifold == Manifold::Euclidean || factor.manifold.convexity_radius().is_some();
+    let has_edge = !set.is_whole() || !set.space().factors.iter().all(is_closed);
     let mixes = matches!(readout, Readout::Auto | Readout::Median | Readout::Mean) && set.size().is_none();
-    if (mixes || readout == Readout::Expectation && set.is_convex()) && !set.is_whole() {
+    if (mixes || readout == Readout::Expectation && set.is_convex()) && has_edge {
         points = set.project_through(&points)?;
     }
     match direct.filter(|_| readout == Readout::Auto) {

@@ -89,7 +89,7 @@ impl Forecast<'_> {
 
     pub(super) fn patches(&self) -> Result<Patches> {
         let Groups { centres, shares, spreads } = self.groups(Grouping::Patches)?;
-        let (dimension, floor) = (self.model.dimension() as f64, self.model.about.least_spread);
+        let (dimension, floor) = (self.model.space().dimension() as f64, self.model.about.least_spread);
         let deviations = spreads.hypot(&Tensor::from(floor)) / dimension.sqrt();
         let (offsets, order) = (deviations.log() * dimension - shares.log()).sort_stable(true, 1, false);
         let rows = Tensor::arange(self.rows() as i64, (Kind::Int64, Device::Cpu)).unsqueeze(1);

@@ -28,7 +28,6 @@ use crate::space::{Manifold, Space};
 use description::Description;
 use shape::{Precision, Shape};
 use spread::Spread;
-pub(crate) use whole::onto_simplex;
 
 /// The most numbers that one call of [`Set::particles`] generates.
 const MAX_GENERATED: usize = 1 << 26;

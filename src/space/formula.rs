@@ -12,6 +12,17 @@ pub trait Formula: Sync {
         width
     }
 
+    /// In how many directions a point of this `size` can move.
+    fn dimension(&self, size: usize) -> usize {
+        size
+    }
+
+    /// The points nearest to the float64 rows `x` that stay in the space under this relative `rounding`.
+    /// Those that already do are left as they are.
+    fn enter(&self, x: &Tensor, _rounding: f64) -> Tensor {
+        x.shallow_clone()
+    }
+
     /// Why a finite `point` is not in the space, and the cure.
     fn fault(&self, _point: &[f64]) -> Option<String> {
         None
@@ -84,12 +95,22 @@ pub fn where_positive(x: &Tensor, otherwise: f64, f: impl FnOnce(&Tensor) -> Ten
     f(&x.masked_fill(&outside, 1.0)).masked_fill(&outside, otherwise)
 }
 
+/// Whether `x` is 1, but for the rounding of float64.
+pub fn is_one(x: &Tensor) -> Tensor {
+    (x - 1.0).abs().le(4.0 * f64::EPSILON)
+}
+
 /// The square root, with gradient 0 at 0.
 pub fn root(x: &Tensor) -> Tensor {
     where_positive(x, 0.0, Tensor::sqrt)
 }
 
 impl Space {
+    /// In how many directions a point can move, or 1 if in none.
+    pub(crate) fn dimension(&self) -> usize {
+        self.factors.iter().map(|factor| factor.manifold.formula().dimension(factor.size)).sum::<usize>().max(1)
+    }
+
     /// Applies `f` to each factor's coordinates of `inputs`.
     fn map<const N: usize>(
         &self,
@@ -127,6 +148,12 @@ impl Space {
     /// The embedding of the user's points `[n, *point]`, unscaled.
     pub(crate) fn embed_given(&self, points: &Tensor) -> Tensor {
         self.embed(&self.read(&points.flatten(1, -1)).0)
+    }
+
+    /// Each factor's scale, for each of its coordinates in the embedding.
+    pub(crate) fn embedded_scales(&self) -> Tensor {
+        let scales = self.factors.iter().flat_map(|factor| vec![factor.scale(); factor.embedded_width()]);
+        Tensor::from_slice(&scales.collect::<Vec<_>>())
     }
 
     /// The user's coordinates of the points near `embedded`, which is unscaled.

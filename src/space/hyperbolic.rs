@@ -143,6 +143,10 @@ fn margin_of(x: &Tensor) -> Tensor {
 }
 
 impl Formula for Hyperbolic {
+    fn enter(&self, x: &Tensor, rounding: f64) -> Tensor {
+        x * (x.norm_scalaropt_dim(2, 1, true).reciprocal() * (1.0 - 2.0 * rounding)).clamp_max(1.0)
+    }
+
     fn fault(&self, point: &[f64]) -> Option<String> {
         let length = point.iter().map(|x| x * x).sum::<f64>().sqrt();
         (length >= 1.0)

@@ -8,8 +8,12 @@ use super::cloud::Cloud;
 pub use super::driver::Strided;
 use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
 use super::{Factor, Manifold, Space};
+use crate::kernel::runtime::parallel_rows;
 use crate::kernel::simd::{Block, Real};
 use crate::kernel::sums::{runs, sum};
+
+/// Many points are read on all threads, this many numbers at a time, which stay in the cache until they are checked.
+const PIECE: usize = 4096;
 
 /// One factor, with the coordinates that it occupies.
 pub struct Part<T> {
@@ -180,6 +184,7 @@ pub struct Origin<'a>(pub &'a str, pub &'a [i64], pub usize);
 /// Turns the user's points into clouds, and gradients for those clouds into the user's.
 pub struct Reader<'a, T> {
     space: &'a Space,
+    view: View,
     own: Metric<T>,
     embedding: Option<Metric<T>>,
 }
@@ -188,7 +193,7 @@ impl<'a, T: Real> Reader<'a, T> {
     /// For a space whose sizes are set.
     pub fn new(space: &'a Space, view: View) -> Self {
         let embedding = (view == View::Embedded).then(|| space.embedding()).filter(|embedding| embedding != space);
-        Self { space, own: Metric::new(space), embedding: embedding.as_ref().map(Metric::new) }
+        Self { space, view, own: Metric::new(space), embedding: embedding.as_ref().map(Metric::new) }
     }
 
     /// The metric between the points of the clouds that this makes.
@@ -198,9 +203,24 @@ impl<'a, T: Real> Reader<'a, T> {
 
     /// The cloud of the points in `rows`, or an error for the first that is not in the space.
     pub fn read(&self, rows: &[T], origin: Origin) -> Result<Cloud<T>> {
-        let mut cloud = Cloud::zeros(rows.len() / self.own.width, self.metric().width);
-        self.read_into(rows, origin, &mut cloud)?;
-        Ok(cloud)
+        let (width, mut cloud) = (self.own.width, Cloud::zeros(rows.len() / self.own.width, self.metric().width));
+        if rows.len() <= 2 * PIECE {
+            return self.read_into(rows, origin, &mut cloud).map(|()| cloud);
+        }
+        let (space, view, Origin(name, shape, start)) = (self.space, self.view, origin);
+        let (count, out_width, groups) = (cloud.count, cloud.width, (PIECE / width).div_ceil(T::LANES));
+        let results = parallel_rows(&mut cloud.blocks, out_width, width * T::LANES, |share, out| {
+            let (reader, mut piece) = (Reader::new(space, view), Cloud::zeros(0, out_width));
+            out.chunks_mut(groups * out_width).zip(share.step_by(groups)).try_for_each(|(out, group)| {
+                let own = group * T::LANES..count.min((group + out.len() / out_width) * T::LANES);
+                piece.resize(own.len());
+                let origin = Origin(name, shape, start + own.start);
+                reader.read_into(&rows[own.start * width..own.end * width], origin, &mut piece)?;
+                out.copy_from_slice(&piece.blocks);
+                Ok(())
+            })
+        });
+        results.into_iter().collect::<Result<()>>().map(|()| cloud)
     }
 
     /// Like [`Reader::read`], into a cloud of the right size.

@@ -21,6 +21,7 @@ mod spd_log;
 mod spec;
 mod sphere;
 
+pub(crate) use simplex::onto_simplex;
 pub use spec::{Factor, Space};
 
 use crate::kernel::simd::Real;

@@ -68,6 +68,14 @@ fn turned(y: &Tensor, alignment: &Tensor) -> Tensor {
 }
 
 impl Formula for Rotation {
+    fn dimension(&self, _: usize) -> usize {
+        3
+    }
+
+    fn enter(&self, x: &Tensor, rounding: f64) -> Tensor {
+        SPHERE.enter(x, rounding)
+    }
+
     fn embedded_width(&self, _: usize) -> usize {
         9
     }

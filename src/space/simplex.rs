@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::ROUNDING;
-use super::formula::{Formula, total};
+use super::formula::{Formula, is_one, last_size, total};
 use super::geometry::{Geometry, Points, inner, scale};
 use crate::kernel::simd::{Lanes, Real};
 
@@ -64,6 +64,15 @@ impl Geometry for Simplex {
 }
 
 impl Formula for Simplex {
+    fn dimension(&self, size: usize) -> usize {
+        size - 1
+    }
+
+    fn enter(&self, x: &Tensor, _: f64) -> Tensor {
+        let inside = is_one(&total(x)).logical_and(&x.amin(1, false).ge(0.0));
+        x.where_self(&inside.unsqueeze(1), &onto_simplex(x))
+    }
+
     fn fault(&self, point: &[f64]) -> Option<String> {
         let sum: f64 = point.iter().sum();
         match point.iter().find(|&&share| share < -NEGATIVE) {
@@ -85,4 +94,12 @@ impl Formula for Simplex {
     fn write(&self, x: &Tensor) -> Tensor {
         Formula::read(self, x)
     }
+}
+
+/// Lowers every share by one amount, so that the positive ones sum to 1 (Held, Wolfe and Crowder 1974).
+pub fn onto_simplex(x: &Tensor) -> Tensor {
+    let x = x - x.amax(1, true);
+    let counts = Tensor::arange_start(1, last_size(&x) + 1, (x.kind(), x.device()));
+    let amount = ((x.sort(1, true).0.cumsum(1, None) - 1.0) / counts).amax(1, true);
+    (x - amount).clamp_min(0.0)
 }

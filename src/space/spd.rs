@@ -163,7 +163,31 @@ fn factor(x: &Tensor) -> Tensor {
     square(x).linalg_cholesky_ex(false, false).0
 }
 
+/// Raises the eigenvalues that rounding could make negative. They are measured with the diagonal
+/// scaled to 1, since rounding is relative and variances may differ by many orders of magnitude.
+fn definite(x: &Tensor, rounding: f64) -> Tensor {
+    let floor = 4.0 * last_size(x) as f64 * rounding;
+    let symmetric = |x: &Tensor| x / 2.0 + x.transpose(1, 2) / 2.0;
+    let x = symmetric(x);
+    let diagonal = x.diagonal(0, 1, 2);
+    let roots = diagonal.sqrt().masked_fill(&diagonal.amin(1, true).le(0.0), 1.0);
+    let scale = roots.unsqueeze(1) * roots.unsqueeze(2);
+    let (values, vectors) = (&x / &scale).clamp(-1e150, 1e150).linalg_eigh("L");
+    let least = values.amax(1, true).clamp_min(1.0) * floor;
+    let raised = (&vectors * values.maximum(&least).unsqueeze(1)).matmul(&vectors.transpose(1, 2)) * scale;
+    x.where_self(&values.amin(1, false).gt(floor / 2.0).view([-1, 1, 1]), &symmetric(&raised))
+}
+
 impl Formula for Spd {
+    fn dimension(&self, size: usize) -> usize {
+        size * (size + 1) / 2
+    }
+
+    fn enter(&self, x: &Tensor, rounding: f64) -> Tensor {
+        let side = last_size(x).isqrt();
+        definite(&x.reshape([-1, side, side]), rounding).flatten(1, 2)
+    }
+
     fn fault(&self, point: &[f64]) -> Option<String> {
         let point = Tensor::from_slice(point);
         let (matrix, values) = (square(&point), square(&point).linalg_eigvalsh("L"));

@@ -57,6 +57,14 @@ impl Geometry for SpdLog {
 }
 
 impl Formula for SpdLog {
+    fn dimension(&self, size: usize) -> usize {
+        Spd(0).dimension(size)
+    }
+
+    fn enter(&self, x: &Tensor, rounding: f64) -> Tensor {
+        Spd(0).enter(x, rounding)
+    }
+
     fn fault(&self, point: &[f64]) -> Option<String> {
         Spd(0).fault(point)
     }

@@ -222,6 +222,15 @@ fn arc(x: &Tensor, y: &Tensor) -> Tensor {
 }
 
 impl Formula for Sphere<0> {
+    fn dimension(&self, size: usize) -> usize {
+        size - 1
+    }
+
+    fn enter(&self, x: &Tensor, _: f64) -> Tensor {
+        let length = x.norm_scalaropt_dim(2, 1, true);
+        x.where_self(&formula::is_one(&length), &(x / &length).where_self(&length.gt(0.0), &self.origin(x)))
+    }
+
     fn fault(&self, point: &[f64]) -> Option<String> {
         let length = point.iter().map(|x| x * x).sum::<f64>().sqrt();
         ((length - 1.0).abs() > ROUNDING)

@@ -75,7 +75,7 @@ impl Test {
         let (kernel, mut random) = (Radial::named(&self.kernel, &Radial::ALL)?, StdRng::seed_from_u64(self.seed));
         ensure!(samples.iter().all(|x| x.size().first() > Some(&1)), "expected at least 2 points in each sample");
         let [x, y] = samples.map(|x| at_most(&x.to_device(Device::Cpu).to_kind(Kind::Double), MOST[0], &mut random));
-        let [a, b] = [&x, &y].map(|x| embed(x, space));
+        let [a, b] = [&x, &y].map(|x| space.embed_given(x) * space.embedded_scales());
         let pooled = Tensor::cat(&[&a, &b], 0);
         let median = || median_distance(&pooled, &pooled.select(1, 0).ones_like()).double_value(&[]);
         let bandwidth = self.bandwidth.unwrap_or_else(median);
@@ -131,10 +131,4 @@ fn at_most(x: &Tensor, most: usize, random: &mut StdRng) -> Tensor {
         0,
         &Tensor::from_slice(&index::sample(random, count, most).iter().map(|i| i as i64).collect::<Vec<_>>()),
     )
-}
-
-/// The embedding, with each factor's scale.
-fn embed(x: &Tensor, space: &Space) -> Tensor {
-    let scales = space.factors.iter().flat_map(|factor| vec![factor.scale(); factor.embedded_width()]);
-    space.embed(&space.read(&x.flatten(1, -1)).0) * Tensor::from_slice(&scales.collect::<Vec<_>>())
 }

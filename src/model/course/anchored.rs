@@ -11,7 +11,7 @@ use crate::model::ensemble::Member;
 use crate::model::network::{self, Parameter, with_labels};
 use crate::model::ridge::Ridge;
 use crate::model::settings::{Training, Tuning};
-use crate::set::onto_simplex;
+use crate::space::onto_simplex;
 
 /// Its sizes, and which of its layers learn.
 #[derive(Clone, Copy)]

@@ -38,8 +38,12 @@ pub fn in_doubt<T: Real>(problem: Problem<T>, at: &Local<T>) -> bool {
             });
             bound < 1e-3
         }
-        // A particle with half the mass is the median, by the triangle inequality.
+        // A particle with half the mass is the median, by the triangle inequality. By the same, a better point lies
+        // within twice the cost. That far, the distance from a near enough particle stays above its tangent: it is
+        // convex, or on a sphere has as much convex part behind it as concave.
         Centre::Median => {
+            let is_sphere = matches!(&problem.metric.parts[..], [only] if only.factor.manifold == Manifold::Sphere);
+            let radius = radius.max(2.0 * radius - at.cost * if is_sphere { 1.0 } else { 2.0 });
             let outside =
                 total!(z, i in mass.len() => z.load(&mass[i]).only(z.splat(radius * radius).lt(z.load(&squared[i]))));
             at.held < 0.5 && outside > 1e-3

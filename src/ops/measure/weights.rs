@@ -66,10 +66,14 @@ impl<T: Real> Weights<T> {
     /// Turns `slope`, for the particles' masses, into `out`, for the logits' masses, and adds the part for
     /// the shares to `sum`. With `for_scores`, they are for the scores and the logits.
     pub fn gather(&self, slope: &[T], for_scores: bool, chances: &[T], out: &mut [T], sum: Option<&mut [T]>) {
-        let rows = || self.shares.chunks(self.width).zip(slope.chunks(self.width));
-        for ((shares, slope), out) in rows().zip(out) {
-            let terms = shares.iter().zip(slope).map(|(&share, &slope)| if for_scores { slope } else { share * slope });
-            *out = T::of(terms.map(T::wide).sum());
+        let rows = || self.shares.chunks_exact(self.width).zip(slope.chunks_exact(self.width));
+        // One neighbour at a time, so that no addition waits for the one before.
+        let out = &mut out[..self.sums.len()];
+        out.fill(T::zero());
+        for q in 0..self.width {
+            for ((shares, slope), out) in rows().zip(out.iter_mut()) {
+                *out += if for_scores { slope[q] } else { shares[q] * slope[q] };
+            }
         }
         let Some(sum) = sum else { return };
         for (((shares, slope), sum), &chance) in rows().zip(sum.chunks_mut(self.width)).zip(chances) {

@@ -11,9 +11,10 @@ use crate::model::optimiser::Optimiser;
 use crate::model::ridge::Ridge;
 use crate::model::schedule::Schedule;
 
-const STEPS: usize = 4000;
+const STEPS: usize = 2000;
+const INTERVAL: usize = 10;
 const BATCH: usize = 128;
-const RATE: f64 = 0.003;
+const RATE: f64 = 0.002;
 
 /// The training and the test inputs.
 fn inputs(task: &Task) -> [Tensor; 2] {
@@ -34,7 +35,7 @@ pub fn random_features(task: &Task, widths: &[usize], random: &mut StdRng) -> Re
     Ok(test.to_kind(Kind::Double).matmul(&ridge.solve()?))
 }
 
-/// Those of a network whose layers all learn, with the default model's optimiser. A tenth of the rows stop it.
+/// Those of a network whose layers all learn, with the default model's optimiser. A tenth of the rows pick its step.
 pub fn trained(task: &Task, widths: &[usize], random: &mut StdRng) -> Result<Tensor> {
     let ([x, test], y) = (inputs(task), task.train[1].to_kind(Kind::Float));
     let (rows, widths) = (x.size()[0] * 9 / 10, [widths, &[y.size()[1] as usize]].concat());
@@ -49,18 +50,15 @@ pub fn trained(task: &Task, widths: &[usize], random: &mut StdRng) -> Result<Ten
         (forward(weights, &x.index_select(0, rows)) - y.index_select(0, rows)).square().mean(None)
     };
     let held = Tensor::arange_start(rows, x.size()[0], (Kind::Int64, Device::Cpu));
-    let (mut schedule, mut best) = (Schedule::new(STEPS, rows as usize / BATCH), (f64::INFINITY, Tensor::new()));
-    while (optimiser.steps as usize) < schedule.end {
-        for step in optimiser.steps as usize..schedule.next_validation(optimiser.steps as usize) {
-            let batch: Vec<i64> = sample(random, rows as usize, BATCH).into_iter().map(|row| row as i64).collect();
-            let gradient = differentiate(&optimiser.views, |weights| Ok(error(weights, &Tensor::from_slice(&batch))))?;
-            optimiser.step(gradient, RATE * schedule.rate(step));
-        }
-        let weights = optimiser.unflatten(&optimiser.average);
-        let score = error(&weights, &held).double_value(&[]);
-        schedule.observe(optimiser.steps as usize, score);
-        if score < best.0 {
-            best = (score, forward(&weights, &test));
+    let (schedule, mut best) = (Schedule::new(STEPS, 0), (f64::INFINITY, Tensor::new()));
+    for step in 0..STEPS {
+        let batch: Vec<i64> = sample(random, rows as usize, BATCH).into_iter().map(|row| row as i64).collect();
+        let gradient = differentiate(&optimiser.views, |weights| Ok(error(weights, &Tensor::from_slice(&batch))))?;
+        optimiser.step(gradient, RATE * schedule.rate(step));
+        if step % INTERVAL == 0 {
+            let weights = optimiser.unflatten(&optimiser.average);
+            let score = error(&weights, &held).double_value(&[]);
+            best = if score < best.0 { (score, forward(&weights, &test)) } else { best };
         }
     }
     Ok(best.1.to_kind(Kind::Double))
