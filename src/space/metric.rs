@@ -204,7 +204,7 @@ impl<'a, T: Real> Reader<'a, T> {
     /// The cloud of the points in `rows`, or an error for the first that is not in the space.
     pub fn read(&self, rows: &[T], origin: Origin) -> Result<Cloud<T>> {
         let (width, mut cloud) = (self.own.width, Cloud::zeros(rows.len() / self.own.width, self.metric().width));
-        if rows.len() <= 2 * PIECE {
+        if rows.len() <= 8 * PIECE {
             return self.read_into(rows, origin, &mut cloud).map(|()| cloud);
         }
         let (space, view, Origin(name, shape, start)) = (self.space, self.view, origin);
