@@ -35,6 +35,9 @@ test-install: $(VENV)/ready-test
 bench: build $(VENV)/ready-bench
 	$(PYTHON) benchmarks/operators.py
 	$(PYTHON) benchmarks/transport.py
+	$(PYTHON) benchmarks/training_step.py
+	$(PYTHON) benchmarks/commands.py
+	$(PYTHON) benchmarks/sweep.py
 
 # For a machine with a GPU and a copy of what `make build` made. It builds and installs nothing. See docs/cuda.md.
 gpu: export PYTHONPATH := $(CURDIR)/python

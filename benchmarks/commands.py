@@ -9,11 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from timing import milliseconds
+from timing import ROOT, from_rust, milliseconds
 
 import pattn
 
-ROOT = Path(__file__).parents[1]
 COMMANDS = [
     "--help",
     "fit {wind}/train.csv --target wind_dir_deg --space angles --unit deg --out wind.safetensors",
@@ -33,8 +32,7 @@ COMMANDS = [
 def one_row(title: str, model: Path, x: torch.Tensor) -> None:
     loaded = pattn.load(model)
     times = milliseconds({"predict": lambda: loaded.predict(x)})
-    cargo = [sys.executable, ROOT / "scripts/native.py", "bench", "--quiet", "--bench", "calls", "--", model]
-    rust = float(subprocess.run(cargo, check=True, stdout=subprocess.PIPE).stdout)
+    rust = from_rust(model)
     sizes = f"{len(loaded.readout.particles)} particles, {loaded.header['members']} members"
     print(f"one row of {title} ({sizes}): {1e3 * rust:.0f} µs from Rust, {1e3 * times['predict']:.0f} µs from Python")
 

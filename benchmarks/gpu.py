@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any
 
+import peers
 import plain
 import torch
 from operators import Case, in_pytorch, training
-from timing import Work, milliseconds
+from timing import Work, milliseconds, run_chosen
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -68,7 +69,7 @@ def loss(name: str, extra: tuple[Any, ...], rows: int, count: int, title: str) -
     def make(function: Callable[..., Tensor]) -> Work:
         return training(function, [logits], *rest)
 
-    rivals = {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(plain, name), make)}
+    rivals = {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(peers, name), make)}
     compare(title, rivals, 2, 3 * logits.nbytes / limits()[0])
 
 
@@ -118,7 +119,7 @@ def fused(name: str, extra: tuple[Any, ...], title: str) -> None:
     leaves, rest = head(rows, count), (randn(count, 3), randn(rows, 3), *extra)
 
     def unfused(query: Tensor, keys: Tensor, bias: Tensor, *rest: Any) -> Any:
-        return getattr(plain, name)(torch.addmm(bias, query, keys.T).float(), *rest)
+        return getattr(peers, name)(torch.addmm(bias, query, keys.T).float(), *rest)
 
     def make(function: Callable[..., Tensor]) -> Work:
         return training(function, leaves, *rest)
@@ -162,10 +163,7 @@ def main() -> None:
     os.environ.setdefault("PATTN_CUDA_KERNELS", "all")
     bandwidth, rate = limits()
     print(f"{torch.cuda.get_device_name()}: {bandwidth / 1e9:.2f} TB/s, {rate / 1e9:.0f} TFLOP/s in bfloat16")
-    for title, run in cases():
-        if not sys.argv[1:] or any(word in title for word in sys.argv[1:]):
-            torch.manual_seed(0)
-            run(title)
+    run_chosen(cases())
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
 """Times each operator beside its fastest peers. Arguments pick the cases whose names contain them."""
 
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+import peers
 import plain
 import torch
-from timing import Work, compare, milliseconds
+from timing import Work, compare, milliseconds, run_chosen
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -41,7 +41,7 @@ def on_measure(name: str, rows: int, count: int, goal: float | None, extra: tupl
     def make(function: Callable[..., Any]) -> Work:
         return training(function, [logits], *rest) if "backward" in title else lambda: function(logits, *rest)
 
-    compare(title, {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(plain, name), make)}, goal)
+    compare(title, {"pattn": make(getattr(pattn, name)), **in_pytorch(getattr(peers, name), make)}, goal)
 
 
 def iterated(title: str, logits: Tensor, particles: Tensor, space: str, goal: float | None) -> None:
@@ -155,7 +155,7 @@ def fused(name: str, extra: tuple[Any, ...], title: str) -> None:
     rest, logits = (torch.randn(16_384, 3), torch.randn(1024, 3), *extra), torch.empty(1024, 16_384)
 
     def unfused(query: Tensor, keys: Tensor, bias: Tensor, *rest: Any) -> Any:
-        return getattr(plain, name)(torch.addmm(bias, query, keys.T), *rest)
+        return getattr(peers, name)(torch.addmm(bias, query, keys.T), *rest)
 
     @torch.no_grad()
     def limit() -> object:
@@ -201,7 +201,4 @@ def cases() -> Iterator[Case]:
 
 if __name__ == "__main__":
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
-    for title, run in cases():
-        if len(sys.argv) == 1 or any(word in title for word in sys.argv[1:]):
-            torch.manual_seed(0)
-            run(title)
+    run_chosen(cases())

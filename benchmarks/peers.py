@@ -1,4 +1,4 @@
-"""Every operator in every space, as a careful user would write it in plain PyTorch, with pattn's arguments.
+"""The operators on measures and points in every space, as a careful user would write them in PyTorch.
 
 They check nothing, and take distances from matrix products wherever that is faster, at the price of some digits.
 """
@@ -7,19 +7,12 @@ import math
 
 import plain
 import torch
+from plain import combine, products, straight
 from torch import Tensor
 from torch.nn.functional import normalize
 
 STEPS = 8
 """Of the iteration for a mean or a median. pattn goes on until rounding stops it."""
-
-
-def _products(x: Tensor, particles: Tensor) -> Tensor:
-    return x @ particles.T if particles.dim() == 2 else (x[:, None] @ particles.mT)[:, 0]
-
-
-def _combine(factors: Tensor, particles: Tensor) -> Tensor:
-    return factors @ particles if particles.dim() == 2 else (factors[:, None] @ particles)[:, 0]
 
 
 def _wrap(angles: Tensor) -> Tensor:
@@ -32,21 +25,15 @@ def _hyperboloid(ball: Tensor) -> Tensor:
 
 
 def _minkowski(x: Tensor, points: Tensor) -> Tensor:
-    return _products(torch.cat([x[:, :1], -x[:, 1:]], 1), points).clamp_min(1 + 1e-6)
-
-
-def _straight(x: Tensor, particles: Tensor) -> Tensor:
-    if torch.compiler.is_compiling() and (particles.shape[-1] <= 5 or particles.dim() == 3):
-        return plain.squared(x, particles).clamp_min(1e-20).sqrt()
-    return torch.cdist(x, particles) if particles.dim() == 2 else (x[:, None] - particles).norm(dim=-1)
+    return products(torch.cat([x[:, :1], -x[:, 1:]], 1), points).clamp_min(1 + 1e-6)
 
 
 def distances(x: Tensor, particles: Tensor, space: str) -> Tensor:
     """`[rows, N]`."""
     if space == "sphere":
-        return _products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7).acos()
+        return products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7).acos()
     if space == "rotation":
-        return 2 * _products(x, particles).abs().clamp_max(1 - 1e-7).acos()
+        return 2 * products(x, particles).abs().clamp_max(1 - 1e-7).acos()
     if space == "angles":
         return sum(_wrap(y[:, None] - z).square() for y, z in zip(x.T, particles.T, strict=True)).sqrt()
     if space == "hyperbolic":
@@ -55,8 +42,8 @@ def distances(x: Tensor, particles: Tensor, space: str) -> Tensor:
         inverse = torch.linalg.cholesky(x).inverse()[:, None]
         return torch.linalg.eigvalsh(inverse @ particles @ inverse.mT).log().norm(dim=-1)
     if "*" in space:
-        return distances(x[:, :4], particles[:, :4], "rotation").hypot(_straight(x[:, 4:], particles[:, 4:]))
-    return _straight(embed(x, space), embed(particles, space))
+        return distances(x[:, :4], particles[:, :4], "rotation").hypot(straight(x[:, 4:], particles[:, 4:]))
+    return straight(embed(x, space), embed(particles, space))
 
 
 def embed(points: Tensor, space: str) -> Tensor:
@@ -88,7 +75,7 @@ def _potentials(mass: Tensor, points: Tensor, space: str) -> Tensor:
     return (
         mass @ distances(points, points, space)
         if points.dim() == 2 or space.startswith("spd")
-        else _combine(mass, torch.cdist(points, points))
+        else combine(mass, torch.cdist(points, points))
     )
 
 
@@ -96,12 +83,14 @@ def p_attention(logits: Tensor, weights: Tensor | None = None) -> Tensor:
     return _masses(logits, weights)
 
 
-def attention(logits: Tensor, particles: Tensor, space: str, weights: Tensor | None = None) -> Tensor:
+def attention(logits: Tensor, particles: Tensor, space: str = "euclidean", weights: Tensor | None = None) -> Tensor:
     points = embed(particles, space)
-    return _combine(_masses(logits, None), points if weights is None else (weights[..., None] * points).sum(1))
+    return combine(_masses(logits, None), points if weights is None else (weights[..., None] * points).sum(1))
 
 
-def wasserstein(logits: Tensor, particles: Tensor, target: Tensor, space: str, weights: Tensor | None = None) -> Tensor:
+def wasserstein(
+    logits: Tensor, particles: Tensor, target: Tensor, space: str = "euclidean", weights: Tensor | None = None
+) -> Tensor:
     return (_masses(logits, weights) * distances(target, _atoms(particles, weights), space)).sum(-1)
 
 
@@ -109,7 +98,7 @@ def energy_score(
     logits: Tensor,
     particles: Tensor,
     target: Tensor,
-    space: str,
+    space: str = "euclidean",
     weights: Tensor | None = None,
     pairs: int | None = None,
 ) -> Tensor:
@@ -119,18 +108,26 @@ def energy_score(
     if pairs is None:
         return (mass * (apart - _potentials(mass, points, within) / 2)).sum(-1)
     partners = points[torch.multinomial(mass, pairs, replacement=True)]
-    return (mass * (apart - _straight(partners.flatten(0, 1), points).unflatten(0, (-1, pairs)).mean(1) / 2)).sum(-1)
+    return (mass * (apart - straight(partners.flatten(0, 1), points).unflatten(0, (-1, pairs)).mean(1) / 2)).sum(-1)
 
 
 def cross_entropy(
-    logits: Tensor, particles: Tensor, target: Tensor, bandwidth: float, space: str, weights: Tensor | None = None
+    logits: Tensor,
+    particles: Tensor,
+    target: Tensor,
+    bandwidth: float,
+    space: str = "euclidean",
+    weights: Tensor | None = None,
 ) -> Tensor:
-    labels = (distances(target, _atoms(particles, weights), space).square() * (-0.5 / bandwidth**2)).softmax(-1)
+    points = _atoms(particles, weights)
+    is_direct = space in ("euclidean", "simplex") and points.shape[-1] <= 5
+    squared = plain.squared(target, points) if is_direct else distances(target, points, space).square()
+    labels = (squared * (-0.5 / bandwidth**2)).softmax(-1)
     logs = logits.log_softmax(-1, dtype=labels.dtype)
     return -(labels * (logs if weights is None else (logs[..., None] + weights.log()).flatten(1))).sum(-1)
 
 
-def brier_score(logits: Tensor, particles: Tensor, target: Tensor, space: str) -> Tensor:
+def brier_score(logits: Tensor, particles: Tensor, target: Tensor, space: str = "euclidean") -> Tensor:
     mass, nearest = _masses(logits, None), distances(target, particles, space).argmin(-1, keepdim=True)
     return mass.square().sum(-1) - 2 * mass.gather(-1, nearest)[:, 0] + 1
 
@@ -148,11 +145,11 @@ def _step(x: Tensor, mass: Tensor, points: Tensor, space: str, median: bool) -> 
         return x + torch.stack([(mass * _wrap(z - y[:, None])).sum(1) for y, z in zip(x.T, points.T, strict=True)], 1)
     if space == "hyperbolic":
         cosh = _minkowski(x, points)
-        x = _combine(mass * cosh.acosh() * (cosh * cosh - 1).rsqrt(), points)
+        x = combine(mass * cosh.acosh() * (cosh * cosh - 1).rsqrt(), points)
         return x * (2 * x[:, :1].square() - x.square().sum(1, keepdim=True)).rsqrt()
     if "*" in space:
         return torch.cat([plain.sphere_step(x[:, :4], mass, points[:, :4], True), mass @ points[:, 4:]], 1)
-    return _combine(mass, points)
+    return combine(mass, points)
 
 
 step = _step
@@ -165,7 +162,7 @@ def _centre(logits: Tensor, particles: Tensor, space: str, weights: Tensor | Non
         found = _centre(logits, embed(points, space), "euclidean", None, median)
         return plain.matrix_function("exp", found.unflatten(1, points.shape[-2:]))
     if space in ("euclidean", "simplex"):
-        x, steps = _combine(mass, points), STEPS * median
+        x, steps = combine(mass, points), STEPS * median
     else:
         points = _hyperboloid(points) if space == "hyperbolic" else points
         x, steps = _pick(points, mass.argmax(-1, keepdim=True), space)[:, 0], STEPS
@@ -183,25 +180,29 @@ def frechet_median(logits: Tensor, particles: Tensor, space: str, weights: Tenso
     return _centre(logits, particles, space, weights, True)
 
 
-def medoid(logits: Tensor, particles: Tensor, space: str, weights: Tensor | None = None) -> Tensor:
+def medoid(logits: Tensor, particles: Tensor, space: str = "euclidean", weights: Tensor | None = None) -> Tensor:
     points = _atoms(particles, weights)
     potentials = _potentials(_masses(logits.detach(), weights), points.detach(), space)
     return _pick(points, potentials.argmin(-1, keepdim=True), space)[:, 0]
 
 
-def mode(logits: Tensor, particles: Tensor, space: str, weights: Tensor | None = None) -> Tensor:
+def mode(logits: Tensor, particles: Tensor, space: str = "euclidean", weights: Tensor | None = None) -> Tensor:
     if weights is not None:
         heaviest, which = weights.max(1)
         logits, particles = logits + heaviest.log(), particles[torch.arange(len(which)), which]
     return _pick(particles, logits.argmax(-1, keepdim=True), space)[:, 0]
 
 
-def topk(logits: Tensor, particles: Tensor, k: int, space: str, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def topk(
+    logits: Tensor, particles: Tensor, k: int, space: str = "euclidean", weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     mass, indices = _masses(logits.detach(), weights).topk(k)
     return _pick(_atoms(particles, weights), indices, space), mass
 
 
-def sample(logits: Tensor, particles: Tensor, count: int, space: str, weights: Tensor | None = None) -> Tensor:
+def sample(
+    logits: Tensor, particles: Tensor, count: int, space: str = "euclidean", weights: Tensor | None = None
+) -> Tensor:
     indices = torch.multinomial(_masses(logits.detach(), weights), count, replacement=True)
     return _pick(_atoms(particles, weights), indices, space)
 

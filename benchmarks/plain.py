@@ -1,4 +1,4 @@
-"""The operators as a careful user would write them in plain PyTorch."""
+"""What the PyTorch peers are made of: distances, and the start and the step of each iteration for a centre."""
 
 import math
 
@@ -17,62 +17,34 @@ def squared(target: Tensor, particles: Tensor) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
-def distances(target: Tensor, particles: Tensor) -> Tensor:
-    """Compiled code fuses the differences; eager code is faster with `cdist`."""
-    if torch.compiler.is_compiling() and particles.shape[-1] <= 4:
-        return squared(target, particles).sqrt()
-    return torch.cdist(target, particles)
+def straight(x: Tensor, particles: Tensor) -> Tensor:
+    if torch.compiler.is_compiling() and (particles.shape[-1] <= 5 or particles.dim() == 3):
+        return squared(x, particles).clamp_min(1e-20).sqrt()
+    return torch.cdist(x, particles) if particles.dim() == 2 else (x[:, None] - particles).norm(dim=-1)
 
 
-def p_attention(logits: Tensor) -> Tensor:
-    return logits.softmax(-1)
-
-
-def attention(logits: Tensor, particles: Tensor) -> Tensor:
-    return logits.softmax(-1) @ particles
-
-
-def wasserstein(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
-    return (logits.softmax(-1) * distances(target, particles)).sum(-1)
-
-
-def energy_score(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
-    mass = logits.softmax(-1)
-    return (mass * (distances(target, particles) - 0.5 * (mass @ distances(particles, particles)))).sum(-1)
-
-
-def cross_entropy(logits: Tensor, particles: Tensor, target: Tensor, bandwidth: float) -> Tensor:
-    labels = (squared(target, particles) * (-0.5 / bandwidth**2)).softmax(-1)
-    return -(labels * logits.log_softmax(-1)).sum(-1)
-
-
-def brier_score(logits: Tensor, particles: Tensor, target: Tensor) -> Tensor:
-    mass, nearest = logits.softmax(-1), distances(target, particles).argmin(-1, keepdim=True)
-    return mass.square().sum(-1) - 2 * mass.gather(-1, nearest)[:, 0] + 1
-
-
-def _products(x: Tensor, particles: Tensor) -> Tensor:
+def products(x: Tensor, particles: Tensor) -> Tensor:
     return x @ particles.T if particles.dim() == 2 else (x[:, None] @ particles.mT)[:, 0]
 
 
-def _combine(factors: Tensor, particles: Tensor) -> Tensor:
+def combine(factors: Tensor, particles: Tensor) -> Tensor:
     return factors @ particles if particles.dim() == 2 else (factors[:, None] @ particles)[:, 0]
 
 
 def sphere_start(mass: Tensor, particles: Tensor) -> Tensor:
-    return normalize(_combine(mass, particles), dim=-1)
+    return normalize(combine(mass, particles), dim=-1)
 
 
 def rotation_start(mass: Tensor, particles: Tensor) -> Tensor:
     heaviest = particles.expand(len(mass), -1, -1).take_along_dim(mass.argmax(-1)[:, None, None], 1)[:, 0]
-    return sphere_start(mass * _products(heaviest, particles).sign(), particles)
+    return sphere_start(mass * products(heaviest, particles).sign(), particles)
 
 
 def sphere_step(x: Tensor, mass: Tensor, particles: Tensor, rotation: bool = False) -> Tensor:
     """Karcher's iteration."""
-    cos = _products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7)
+    cos = products(x, particles).clamp(-1 + 1e-7, 1 - 1e-7)
     pulls = mass * (cos.sign() * cos.abs().acos() if rotation else cos.acos()) * (1 - cos * cos).rsqrt()
-    step = _combine(pulls, particles)
+    step = combine(pulls, particles)
     step = step - (step * x).sum(-1, keepdim=True) * x
     length = step.norm(dim=-1, keepdim=True)
     return normalize(length.cos() * x + (length / math.pi).sinc() * step, dim=-1)
@@ -102,22 +74,5 @@ def euclidean_start(mass: Tensor, particles: Tensor) -> Tensor:
 
 def euclidean_step(x: Tensor, mass: Tensor, particles: Tensor) -> Tensor:
     """Weiszfeld's iteration for the median."""
-    pulls = mass / distances(x, particles).clamp_min(1e-9)
+    pulls = mass / straight(x, particles).clamp_min(1e-9)
     return pulls @ particles / pulls.sum(-1, keepdim=True)
-
-
-def medoid(logits: Tensor, particles: Tensor) -> Tensor:
-    return particles[(logits.softmax(-1) @ distances(particles, particles)).argmin(-1)]
-
-
-def mode(logits: Tensor, particles: Tensor) -> Tensor:
-    return particles[logits.argmax(-1)]
-
-
-def topk(logits: Tensor, particles: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    mass, indices = logits.softmax(-1).topk(k)
-    return particles[indices], mass
-
-
-def sample(logits: Tensor, particles: Tensor, count: int) -> Tensor:
-    return particles[torch.multinomial(logits.softmax(-1), count, replacement=True)]

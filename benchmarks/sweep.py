@@ -1,4 +1,4 @@
-"""Times every operator on many kinds of input, beside its fastest peer and the hardware's limit, worst first.
+"""Times the operators on measures and points beside their fastest peers and the hardware's limit, worst first.
 
 Each case changes one thing about 200 rows of 1,000 particles in 3-d. Words pick the cases whose names hold them all.
 """
@@ -8,21 +8,18 @@ import inspect
 import json
 import math
 import statistics
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import peers
 import torch
-from timing import Work, milliseconds
+from timing import ROOT, Work, from_rust, milliseconds
 from torch import Tensor
 
 import pattn
 
-ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 from samples import points  # noqa: E402
 
@@ -147,11 +144,6 @@ def limit(name: str, it: Input, given: dict[str, Any]) -> Work:
         return lambda: a @ b
     copies = [torch.empty_like(tensor) for tensor in tensors]
     return lambda: torch._foreach_copy_(copies, tensors)
-
-
-def from_rust(name: str) -> float:
-    cargo = [sys.executable, ROOT / "scripts/native.py", "bench", "--quiet", "--bench", "calls", "--", name]
-    return float(subprocess.run(cargo, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def measure(name: str, it: Input, options: argparse.Namespace) -> dict[str, float] | None:

@@ -4,12 +4,17 @@ import ctypes
 import gc
 import re
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+
+import torch
 
 import pattn
 
+ROOT = Path(__file__).parents[1]
 Work = Callable[[], object]
 
 
@@ -30,6 +35,12 @@ def milliseconds(rivals: Mapping[str, Work], seconds: float = 1.0) -> dict[str, 
     return {name: 1e3 * statistics.median(found) for name, found in times.items()}
 
 
+def from_rust(what: str | Path) -> float:
+    """The milliseconds that `calls.rs` finds for an operator or a model."""
+    cargo = [sys.executable, ROOT / "scripts/native.py", "bench", "--quiet", "--bench", "calls", "--", what]
+    return float(subprocess.run(cargo, check=True, stdout=subprocess.PIPE).stdout)
+
+
 def megabytes(work: Work) -> float:
     """How far the process's resident memory rises during one call (Linux)."""
 
@@ -45,13 +56,20 @@ def megabytes(work: Work) -> float:
     return status("VmHWM") - before
 
 
-def compare(title: str, rivals: Mapping[str, Work], goal: float | None = None, seconds: float = 2.0) -> float:
-    """Prints one line: `pattn` against the fastest other rival. Returns the ratio."""
-    times = milliseconds(rivals, seconds)
+def compare(title: str, rivals: Mapping[str, Work], goal: float | None = None) -> None:
+    """Prints one line: `pattn` against the fastest other rival."""
+    times = milliseconds(rivals, 2.0)
     ours = times.pop("pattn")
     best = min(times, key=times.__getitem__)
     others = ", ".join(f"{name} {time:.3g}" for name, time in times.items())
     memory = f"{megabytes(rivals['pattn']):.0f} MB against {megabytes(rivals[best]):.0f}"
     wanted = f" (goal {goal:g}×)" if goal else ""
     print(f"{title}: {times[best] / ours:.1f}×{wanted}; {ours:.3g} ms against {others}; {memory}", flush=True)
-    return times[best] / ours
+
+
+def run_chosen(cases: Iterable[tuple[str, Callable[[str], object]]]) -> None:
+    """Runs the cases whose titles hold a word of the command line, or all."""
+    for title, run in cases:
+        if not sys.argv[1:] or any(word in title for word in sys.argv[1:]):
+            torch.manual_seed(0)
+            run(title)

@@ -12,7 +12,7 @@ from functools import partial
 import ot
 import semidiscrete
 import torch
-from timing import compare, megabytes
+from timing import compare, megabytes, run_chosen
 from torch import Tensor
 
 import pattn
@@ -176,7 +176,4 @@ if __name__ == "__main__":
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads, {torch.backends.cpu.get_cpu_capability()}")
     if sys.argv[1:] == ["tune"]:
         semidiscrete.tune()
-    for title, run in cases():
-        if len(sys.argv) == 1 or any(word in title for word in sys.argv[1:]):
-            torch.manual_seed(0)
-            run(title)
+    run_chosen(cases())

@@ -177,3 +177,21 @@ def test_more_than_two_to_the_31_logits():
 def test_messages(change, message):
     with pytest.raises(RuntimeError, match="^wasserstein: " + message):
         pattn.wasserstein(**OPERATORS["wasserstein"]("sphere:3", layout="shared weights") | change)
+
+
+def test_very_wide_points_are_read_in_pieces():
+    logits, particles = torch.randn(2, 19), torch.randn(19, 4097)
+    assert torch.allclose(pattn.attention(logits, particles), logits.softmax(1) @ particles, atol=1e-5)
+    particles[17, 5] = torch.nan
+    with pytest.raises(RuntimeError, match=r"particles\[17\]"):
+        pattn.attention(logits, particles)
+
+
+@pytest.mark.parametrize("operator", [pattn.attention, pattn.frechet_mean])
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_wide_expectations_ignore_masked_particles_and_keep_their_digits(operator, offset):
+    logits, particles = torch.randn(9, 20), torch.rand(20, 12).round() + offset
+    logits[:, 8:], particles[8:] = -torch.inf, offset or 1e9
+    found = operator(logits, particles)
+    assert torch.allclose(found.double(), logits.double().softmax(1) @ particles.double(), rtol=4e-8, atol=3e-7)
+    assert found.min() >= offset

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.nn.functional import normalize
@@ -14,7 +15,7 @@ from torch.nn.functional import normalize
 import pattn
 from pattn import Policy
 
-QUICK = {"steps": 250, "particles": 400, "width": 48, "depth": 2}
+QUICK = {"steps": 400, "particles": 400, "width": 48, "depth": 2}
 SQUARE = pattn.sets.Box([-1, -1], [1, 1])
 
 
@@ -61,6 +62,26 @@ def test_a_black_box_finds_a_narrow_well_beside_a_wide_one():
     assert points.dtype == np.float64 and (wells(x, points) == -1).mean() > 0.98
 
 
+@pytest.mark.parametrize("kind", ["jump", "own weights"])
+def test_a_gradient_that_misses_the_cost_is_not_followed(kind):
+    weight = torch.ones((), requires_grad=True)
+
+    def cost(x, y):
+        outside = ((x - y).norm(dim=1) > 0.3).float()
+        return outside + 0.1 * y.sum(1) if kind == "jump" else weight * outside
+
+    x = inputs(2000) / 1.5
+    assert ((Policy(SQUARE, cost, **QUICK).fit(x).decide(x).points - x).norm(dim=1) <= 0.3).float().mean() > 0.9
+
+
+def test_a_frame_is_read_by_name():
+    frame = pd.DataFrame({"east": np.linspace(-1, 1, 50), "north": np.arange(50) % 2 == 0})
+    policy = Policy(SQUARE, squared, steps=np.int64(20), particles=64).fit(frame)
+    assert np.array_equal(policy.decide(frame[["north", "east"]]).points, policy.decide(frame.to_numpy(float)).points)
+    with pytest.raises(ValueError, match="lacks the column `east`"):
+        policy.decide(frame[["north"]])
+
+
 def test_refining_never_costs_more_and_ends_at_the_best_particle():
     listed, x = torch.randn(60, 2), torch.randn(300, 2)
     policy = Policy(pattn.sets.Points(listed), squared, **QUICK | {"steps": 10}).fit(x)
@@ -96,6 +117,8 @@ def test_a_policy_is_saved_and_pickled(clamp, tmp_path):
         assert torch.equal(other.decide(x).points, clamp.decide(x).points)
     with pytest.raises(ValueError, match="another set"):
         Policy(pattn.sets.Ball([0, 0], 1), squared).load(path)
+    with pytest.raises(ValueError, match="fitted on a convex set"):
+        Policy(pattn.sets.Points(clamp.particles_), squared).load(path)
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(RuntimeError, match="damaged or cut short"):
         Policy(SQUARE, squared).load(path)
@@ -103,6 +126,7 @@ def test_a_policy_is_saved_and_pickled(clamp, tmp_path):
 
 def test_inputs_are_checked(clamp):
     assert clamp.decide(torch.zeros(0, 2), 3).points.shape == (0, 2)
+    assert SQUARE.contains(clamp.decide([[1e300, 0]]).points).all()
     with pytest.raises(RuntimeError, match=r"`x` expected shape \[rows, 2\], got \[3\]"):
         clamp.decide(torch.zeros(3))
     with pytest.raises(RuntimeError, match=r"`x\[1\]` expected finite"):

@@ -71,7 +71,10 @@ def _labels(column: Any, missing: Collection[str]) -> tuple[list[str], NDArray[n
     places: dict[str, int] = {}
     texts = (str(cell) for cell in array) if array.dtype.kind != "M" else np.datetime_as_string(array, "s")
     codes = np.fromiter((places.setdefault(text, len(places)) for text in texts), np.int64, len(array))
-    gaps = np.array([text.strip() in ("", "nan", "NaN", "NaT", "<NA>") or text in missing for text in places], bool)
+    spellings = {code.lower() for code in missing}
+    gaps = np.array(
+        [text.strip() in ("", "nan", "NaN", "NaT", "<NA>") or text.lower() in spellings for text in places], bool
+    )
     absent = gaps[codes] | np.array([cell is None for cell in array], bool)
     return list(places), np.where(absent, -1, codes)
 

@@ -1,9 +1,12 @@
 """Decisions learned from a cost, with no targets."""
 
+import math
+import operator
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -62,7 +65,9 @@ class Policy:
     def fit(self, X: ArrayLike | Tensor) -> "Policy":
         """Trains afresh on inputs `[rows, features]` like those to be decided, on their device."""
         within, numbers = self.within._store()
-        self._parts = self._run("fit", X, [] if numbers is None else [numbers], within=within, options=self.options)
+        options = {name: operator.index(value) for name, value in self.options.items() if value is not None}
+        self._parts = self._run("fit", X, [] if numbers is None else [numbers], within=within, options=options)
+        self._parts[0]["about"]["columns"] = _names(X)
         return self
 
     def decide(self, X: ArrayLike | Tensor, refine: int = 0) -> Decisions:
@@ -70,6 +75,10 @@ class Policy:
         if refine < 0:
             raise ValueError(f"`refine` expected at least 0, got {refine}")
         header, tensors = self._fitted()
+        if (names := _names(X)) and (wanted := header["about"]["columns"]):
+            if absent := [name for name in wanted if name not in names]:
+                raise ValueError(f"`X` lacks the column `{absent[0]}`")
+            X = np.asarray(X)[:, [names.index(name) for name in wanted]]
         return Decisions(*(like(X, part) for part in self._run("decide", X, tensors, **header, refine=int(refine))[1]))
 
     @property
@@ -87,6 +96,8 @@ class Policy:
         header, tensors = Object("policy").call("load", path=os.fspath(path))
         if header["about"]["space"] != self.within.space or not self.within.contains(tensors[0]).all():
             raise ValueError(f"{path} was fitted on another set: its particles are not in {self.within}")
+        if header["about"]["mixes"] and not self.within.is_convex:
+            raise ValueError(f"{path} was fitted on a convex set, and its decisions could leave {self.within}")
         self._parts = header, tensors
         return self
 
@@ -99,10 +110,19 @@ class Policy:
         self, method: str, X: ArrayLike | Tensor, tensors: Sequence[Tensor], **arguments: Any
     ) -> tuple[dict[str, Any], list[Tensor]]:
         """Answers Rust's questions about the cost and the constraint until it is done."""
-        work, terms = Object("policy"), {"constrained": self.constraint is not None, "penalty": self.penalty}
-        reply, results = work.call(method, [as_tensor(X), *tensors], terms=terms, **arguments)
+        work, penalty = Object("policy"), None if self.penalty is None else float(self.penalty)
+        if penalty is not None and not math.isfinite(penalty):
+            raise ValueError(f"`penalty` expected a finite number, got {penalty}; leave it out for a hard constraint")
+        terms = {"constrained": self.constraint is not None, "penalty": penalty}
+        # A frame with columns of several types gives objects.
+        x = as_tensor(X if isinstance(X, Tensor) or np.asarray(X).dtype != object else np.asarray(X, float))
+        reply, results = work.call(method, [x, *tensors], terms=terms, **arguments)
         while "ask" in reply:
             with torch.inference_mode(False), torch.set_grad_enabled(results[1].requires_grad):
                 answer = as_tensor(getattr(self, reply["ask"])(*(like(X, part) for part in results)))
             reply, results = work.call("answer", [answer])
         return reply, results
+
+
+def _names(X: Any) -> list[str]:
+    return [str(name) for name in getattr(X, "columns", ())]

@@ -83,7 +83,7 @@ pub fn factor_scores(model: &Model, data: &Data) -> Result<Vec<FactorScore>> {
     if model.space().only().is_some() {
         return Ok(vec![]);
     }
-    let predictions = model.forecasts(&data.features)?.map(|forecast| forecast?.point(None));
+    let predictions = model.forecasts(&data.features)?.map(|forecast| forecast.point(None));
     let predictions = Tensor::cat(&predictions.collect::<Result<Vec<_>>>()?, 0);
     let scores = target.parts().map(|part| {
         let space = Space::from(Factor { scale: None, ..*part.factor });

@@ -44,9 +44,8 @@ pub struct Unseen(HashSet<String>);
 impl Unseen {
     /// Names the categories in `features` that `model` never met, which may be misspelt; once for each feature.
     pub fn note(&mut self, model: &Model, features: &[Column]) {
-        for same in model.unseen(features).chunk_by(|a, b| a.0 == b.0) {
-            let (name, labels) = (same[0].0, same.iter().map(|unseen| unseen.1).collect::<Vec<_>>());
-            if self.0.insert(name.to_owned()) {
+        for (name, labels) in features.iter().map(|column| (column.name.as_str(), model.unseen(column))) {
+            if !labels.is_empty() && self.0.insert(name.to_owned()) {
                 super::note(format!(
                     "{} has categories that training did not meet: {}",
                     listed(&[name]),

@@ -131,10 +131,13 @@ impl Format {
     }
 }
 
-/// The bytes of a regular file.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    ensure!(fs::metadata(path)?.is_file(), "expected a regular file");
-    Ok(fs::read(path)?)
+/// What `parse` makes of the bytes of a regular file.
+pub fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let load = || {
+        ensure!(fs::metadata(path)?.is_file(), "expected a regular file");
+        parse(&fs::read(path)?)
+    };
+    load().with_context(|| format!("cannot load {}", path.display()))
 }
 
 /// A new file to rename over `path`, and where `path` leads.

@@ -1,4 +1,4 @@
-//! What operators share: vector instructions, PyTorch's threads, matrix products and the dispatcher.
+//! What all the rest builds on: vector instructions, threads, products, memory, CUDA, the dispatcher and files.
 
 pub mod archive;
 pub mod cuda;

@@ -1,13 +1,13 @@
 //! A forecast's distinct answers.
 
 use anyhow::{Result, ensure};
-use ndarray::ArrayView2;
 use tch::{Device, Kind, Tensor};
 
 use super::clusters::{PATCHES, label};
 use super::draw::{draw_evenly, gather};
 use super::readout::read_out;
 use super::{Forecast, Readout};
+use crate::kernel::gemm::matrix;
 use crate::kernel::memory::Dense;
 use crate::kernel::runtime::parallel_rows;
 
@@ -62,7 +62,7 @@ impl Forecast<'_> {
     fn labels(&self, drawn: &Tensor, grouping: Grouping) -> Tensor {
         let (drawn, coordinates) = (&Dense::<i64>::new(drawn)[..], Dense::<f32>::new(&self.model.coordinates));
         let width = self.model.coordinates.size()[1] as usize;
-        let coordinates = ArrayView2::from_shape((coordinates.len() / width, width), &coordinates).expect("whole rows");
+        let coordinates = matrix(&coordinates, width);
         let (dimension, resolution) = (self.model.space().dimension(), self.model.about.resolution as f32);
         let mut labels = vec![0; drawn.len()];
         parallel_rows(&mut labels, DRAWS, DRAWS * PATCHES * width, |rows, out| {

@@ -82,7 +82,7 @@ pub fn factor_scales(space: &Space, points: &Tensor) -> anyhow::Result<Vec<f64>>
     let scale = |(factor, range): (&crate::Factor, std::ops::Range<usize>)| {
         let alone = Space::from(crate::Factor { scale: None, ..*factor });
         let own = points.narrow(1, range.start as i64, range.len() as i64);
-        let own = own.reshape([&[-1], &alone.point_shape()[..]].concat());
+        let own = own.reshape(alone.rows_shape());
         let apart = crate::distance(&own, &own.roll(1, 0), &alone.to_string())?.mean(None).double_value(&[]);
         let chosen = if apart > 1e-300 { format!("{:.2e}", 1.0 / apart).parse()? } else { 1.0 };
         Ok(factor.scale.unwrap_or(chosen))

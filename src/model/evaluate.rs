@@ -77,7 +77,7 @@ impl Model {
         };
         let (unit, dimension) = (self.target().distance_scale(), self.space().dimension() as f64);
         let share = |values: Tensor| values.sum(Kind::Double).double_value(&[]) / rows as f64;
-        let baseline = self.baseline()?;
+        let baseline = self.baseline();
         let (usual, marginal) = (baseline.point(None)?, baseline.logits());
         let (embedding, embedded) = (self.space().embedding().to_string(), self.space().embed_given(&self.particles));
         let mean_distance = |points: &Tensor| {

@@ -36,8 +36,7 @@ impl Model {
 
     /// Reads a model onto the CPU.
     pub fn load(path: &Path) -> Result<Self> {
-        let model = archive::read(path).and_then(|bytes| Self::from_bytes(&bytes));
-        model.with_context(|| format!("cannot load {}", path.display()))
+        archive::load(path, Self::from_bytes)
     }
 
     /// The contents of the model's file.
@@ -85,7 +84,7 @@ impl Model {
 
     fn from_parts(Content { about, set, members, estimators }: Content, tensors: &Tensors) -> Result<Self> {
         let (space, tuning) = (about.target.space(), about.settings.tuning()?);
-        let particles = tensors.expect("particles", Kind::Double, &[&[-1], &space.point_shape()[..]].concat())?;
+        let particles = tensors.expect("particles", Kind::Double, &space.rows_shape())?;
         let (count, set) = (particles.size()[0], Set::restore(&set, tensors.get("set"))?);
         ensure!(set.space() == space, "its set lies in `{}`, but its target in `{space}`", set.space());
         ensure!(count > 0 && members > 0, "it has no particles or no members");

@@ -35,7 +35,7 @@ pub enum Event {
     Progress {
         /// From 0 to 1. It jumps when training is going to end early.
         done: f64,
-        /// The best energy score on held-out rows so far.
+        /// The best score on held-out rows so far.
         score: Option<f64>,
     },
 }

@@ -47,7 +47,19 @@ impl<C: Course> Learner<C> {
         held.truncate(VALIDATION_ROWS);
         let (best, batch_size, held) = (optimiser.average.copy(), batch_size.min(rows.len()), select(all, &held));
         let all = all.map(Tensor::shallow_clone);
-        Self { course, all, random, optimiser, batch_size, rows, left: 0, held, scores: Vec::new(), best, last_score: 1.0 }
+        Self {
+            course,
+            all,
+            random,
+            optimiser,
+            batch_size,
+            rows,
+            left: 0,
+            held,
+            scores: Vec::new(),
+            best,
+            last_score: 1.0,
+        }
     }
 
     /// Trains on one batch of rows.

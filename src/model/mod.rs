@@ -25,7 +25,7 @@ mod reading;
 mod readout;
 mod region;
 pub(crate) mod ridge;
-pub(crate) mod scaling;
+mod scaling;
 pub(crate) mod schedule;
 mod school;
 pub(crate) mod settings;
@@ -103,21 +103,12 @@ impl Model {
         self.about.features.0.iter().find(|feature| feature.name == name)?.labels()
     }
 
-    /// Each label of `columns` that training did not meet, as its column, itself and its first row.
-    pub fn unseen<'a>(&self, columns: &'a [Column]) -> Vec<(&'a str, &'a str, usize)> {
-        let mut unseen = Vec::new();
-        for column in columns {
-            let (Values::Categories(given), Some(known)) = (&column.values, self.labels(&column.name)) else {
-                continue;
-            };
-            let mut new: Vec<bool> = given.labels.iter().map(|label| known.binary_search(label).is_err()).collect();
-            for (row, code) in given.codes.iter().enumerate() {
-                if let Some(code) = code.filter(|&code| std::mem::take(&mut new[code as usize])) {
-                    unseen.push((column.name.as_str(), given.labels[code as usize].as_str(), row));
-                }
-            }
-        }
-        unseen
+    /// The labels of `column` that training did not meet.
+    pub fn unseen<'a>(&self, column: &'a Column) -> Vec<&'a str> {
+        let (Values::Categories(given), Some(known)) = (&column.values, self.labels(&column.name)) else {
+            return Vec::new();
+        };
+        given.labels.iter().filter(|label| known.binary_search(label).is_err()).map(String::as_str).collect()
     }
 
     /// What is predicted, and how the user writes it.
@@ -168,8 +159,8 @@ impl Model {
     }
 
     /// One row: the forecast that ignores the features, and gives the training targets equal masses.
-    pub fn baseline(&self) -> Result<Forecast<'_>> {
-        Ok(Forecast::new(self, self.marginal.unsqueeze(0).to_device(self.prior.device())))
+    pub fn baseline(&self) -> Forecast<'_> {
+        Forecast::new(self, self.marginal.unsqueeze(0).to_device(self.prior.device()))
     }
 
     /// The forecast for all rows of `columns`, which are matched by name. Any other columns are ignored.
@@ -178,8 +169,8 @@ impl Model {
     }
 
     /// Forecasts for [`BATCH`] rows at a time.
-    pub fn forecasts(&self, columns: &[Column]) -> Result<impl Iterator<Item = Result<Forecast<'_>>>> {
-        Ok(self.batches(columns, rows_of(columns)?)?.map(Ok))
+    pub fn forecasts(&self, columns: &[Column]) -> Result<impl Iterator<Item = Forecast<'_>>> {
+        self.batches(columns, rows_of(columns)?)
     }
 
     fn batches(&self, columns: &[Column], rows: usize) -> Result<impl Iterator<Item = Forecast<'_>> + use<'_>> {

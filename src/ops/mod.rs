@@ -31,7 +31,7 @@ pub use distance::distance;
 pub use energy_score::{energy_score, fused_energy_score};
 pub use frechet::{frechet_mean, frechet_median, fused_frechet_mean, fused_frechet_median};
 pub use ksd::ksd;
-pub(crate) use measure::{draw::Ladder, reference::gather};
+pub(crate) use measure::{draw::Ladder, index::gather};
 pub use medoid::{fused_medoid, medoid};
 pub use mmd::{mmd, mmd_squared};
 pub use mode::{fused_mode, mode};

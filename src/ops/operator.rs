@@ -72,6 +72,7 @@ pub trait Operator: Sync {
 
     /// The formula in libtorch operations, which autograd differentiates. It serves devices without a
     /// kernel, where raising would mean waiting for the device, so a row with invalid values gives NaN.
+    /// One that has to wait anyway may raise.
     fn reference(&self, call: &Call) -> Result<Results>;
 
     /// Its CUDA kernels, if it has any.

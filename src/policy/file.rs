@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tch::{Device, Kind, Tensor};
 
 use super::{About, Policy};
@@ -53,10 +53,10 @@ impl Policy {
 
     /// Reads a policy.
     pub fn load(path: &Path) -> Result<Self> {
-        let load = || {
-            let (about, tensors): (About, _) = FORMAT.decode(&archive::read(path)?)?;
+        archive::load(path, |bytes| {
+            let (about, tensors): (About, _) = FORMAT.decode(bytes)?;
             count("depth", None, about.depth, 1, 16)?;
-            let double = tensors.expect(NAMES[0], Kind::Double, &[&[-1], &about.space.point_shape()[..]].concat())?;
+            let double = tensors.expect(NAMES[0], Kind::Double, &about.space.rows_shape())?;
             ensure!(double.numel() > 0, "the policy is damaged: it has no particles");
             let single = tensors.expect(NAMES[1], Kind::Float, &double.size())?;
             let keys = tensors.expect(NAMES[2], Kind::Float, &[double.size()[0], 1 + LATENT])?;
@@ -64,7 +64,6 @@ impl Policy {
             let layer = |layer: Parameter| tensors.expect(&layer.name, Kind::Float, &layer.shape);
             let layers = about.layers(scaling.size()[1]).into_iter().map(layer).collect::<Result<_>>()?;
             Ok(Self { about, particles: [double, single], keys, scaling, layers })
-        };
-        load().with_context(|| format!("cannot load {}", path.display()))
+        })
     }
 }

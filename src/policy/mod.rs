@@ -27,6 +27,8 @@ pub(crate) struct About {
     constrained: bool,
     width: usize,
     depth: usize,
+    /// The names of the inputs, if Python had any.
+    columns: Vec<String>,
 }
 
 /// Turns inputs into near-optimal points of a set.
@@ -64,14 +66,9 @@ impl Policy {
         &self.about.space
     }
 
-    /// Whether a decision mixes particles, as it does for a convex set and a cost with a gradient.
-    pub fn mixes(&self) -> bool {
-        self.about.mixes
-    }
-
     /// The measures for the inputs `x`.
     fn measures(&self, x: &Tensor) -> Measures {
-        let standard = ((x - self.scaling.get(0)) / self.scaling.get(1)).to_kind(tch::Kind::Float);
+        let standard = ((x - self.scaling.get(0)) / self.scaling.get(1)).clamp(-1e6, 1e6).to_kind(tch::Kind::Float);
         Measures {
             query: outputs(&self.layers, &standard).narrow(1, 1, LATENT),
             keys: self.keys.narrow(1, 1, LATENT),

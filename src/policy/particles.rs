@@ -9,17 +9,24 @@ use rand_distr::StandardNormal;
 use tch::{Device, Kind, Tensor};
 
 use super::Problem;
+use super::train::draw;
 use crate::set::Set;
+use crate::space::formula::total;
 
 /// Directions tried for each corner that is wanted.
 const TRIES: usize = 16;
+/// A gradient is tested on this many paths of this many strides, and may miss this share of the change in cost.
+const PATHS: i64 = 512;
+const STRIDES: i64 = 64;
+const UNEXPLAINED: f64 = 0.05;
 
 /// At most `count` particles in float64, and whether decisions are to mix them.
 pub fn choose(set: &Set, problem: &Problem, x: &Tensor, count: usize, random: &mut StdRng) -> Result<(Tensor, bool)> {
     let even = set.particles(count, random.random())?;
     let has_boundary = set.size().is_none() && (!set.is_whole() || set.space().is_flat());
     let size = even.std_dim(0, false, false).norm().double_value(&[]);
-    let Some(slopes) = set.is_convex().then(|| slopes(problem, x, &even, random)).transpose()?.flatten() else {
+    let Some(slopes) = set.is_convex().then(|| true_slopes(set, problem, x, &even, random)).transpose()?.flatten()
+    else {
         let edge = if has_boundary { count / 4 } else { 0 };
         if edge == 0 {
             return Ok((even, false));
@@ -56,18 +63,35 @@ fn normal_like(points: &Tensor, random: &mut StdRng) -> Tensor {
     Tensor::from_slice(&numbers).view_as(points)
 }
 
-/// The cost's gradient at each of the points `even`, for [`TRIES`] random inputs each, if it has one.
-fn slopes(problem: &Problem, x: &Tensor, even: &Tensor, random: &mut StdRng) -> Result<Option<Tensor>> {
-    let y = even.repeat([TRIES as i64, 1]).to_kind(x.kind()).to_device(x.device()).set_requires_grad(true);
-    let x = x.index_select(0, &super::train::draw(x.size()[0], &[y.size()[0]], random, x.device()));
-    let y_once = y.unsqueeze(1);
-    if problem.penalty.is_some() && !problem.excess(&x, &y_once)?.requires_grad() {
+/// The costs `[rows, count]` of `y` for a random input in each row, and their gradients, if they have any.
+fn slopes(problem: &Problem, x: &Tensor, y: &Tensor, random: &mut StdRng) -> Result<Option<[Tensor; 2]>> {
+    let y = y.to_kind(x.kind()).to_device(x.device()).detach().set_requires_grad(true);
+    let costs = problem.costs(&x.index_select(0, &draw(x.size()[0], &y.size()[..1], random, x.device())), &y)?;
+    if !costs.requires_grad() {
         return Ok(None);
     }
-    let plain = Problem::new(problem.cost).costs(&x, &y_once)?.sum(None);
     // A cost may have a gradient for weights of its own and none for the points.
-    let slopes = plain.requires_grad().then(|| Tensor::f_run_backward(&[plain], &[&y], false, false).ok()).flatten();
-    Ok(slopes.map(|slopes| slopes[0].to_device(Device::Cpu).to_kind(Kind::Double).nan_to_num(0.0, 0.0, 0.0)))
+    let slopes = Tensor::f_run_backward(&[costs.sum(None)], &[&y], false, false)?.remove(0);
+    let plain = |it: Tensor| it.detach().to_device(Device::Cpu).to_kind(Kind::Double).nan_to_num(0.0, 0.0, 0.0);
+    Ok(slopes.defined().then(|| [costs, slopes].map(plain)))
+}
+
+/// The cost's gradient at each of the points `even`, for [`TRIES`] inputs each, if it adds up to the cost's changes
+/// along paths between them. That of a cost with jumps does not, and following it would ignore them.
+fn true_slopes(set: &Set, problem: &Problem, x: &Tensor, even: &Tensor, random: &mut StdRng) -> Result<Option<Tensor>> {
+    let [from, to] = [(); 2].map(|()| even.index_select(0, &draw(even.size()[0], &[PATHS], random, Device::Cpu)));
+    let shares = Tensor::linspace(0.0, 1.0, STRIDES + 1, (Kind::Double, Device::Cpu)).unsqueeze(1);
+    let paths = set.project(&from.unsqueeze(1).lerp_tensor(&to.unsqueeze(1), &shares))?;
+    let Some([costs, along]) = slopes(problem, x, &paths, random)? else { return Ok(None) };
+    let ends = |all: &Tensor| [0, 1].map(|start| all.narrow(1, start, STRIDES));
+    let ([y0, y1], [c0, c1], [g0, g1]) = (ends(&paths), ends(&costs), ends(&along));
+    let (changes, explained) = (c1 - c0, total(&((g0 + g1) / 2.0 * (y1 - y0))));
+    let size = |changes: Tensor| total(&changes).abs().sum(None).double_value(&[]);
+    if size(&changes - explained) >= UNEXPLAINED * size(changes) {
+        return Ok(None);
+    }
+    let everywhere = slopes(problem, x, &even.repeat([TRIES as i64, 1]).unsqueeze(1), random)?;
+    Ok(everywhere.map(|[_, slopes]| slopes.squeeze_dim(1)))
 }
 
 /// The `count` commonest of `points`, taking those within about `tolerance` as one.

@@ -3,6 +3,8 @@
 use anyhow::{Result, ensure};
 use tch::{Kind, Tensor};
 
+use crate::transport::check_finite;
+
 /// The most pairs of an input and a point in one call.
 const MOST_PAIRS: i64 = 1 << 18;
 
@@ -95,9 +97,6 @@ pub(super) fn inputs(x: &Tensor, width: Option<i64>) -> Result<Tensor> {
     ensure!(fits, "`x` expected shape [rows, {expected}], got {shape:?}");
     let is_single = matches!(x.kind(), Kind::Float | Kind::Half | Kind::BFloat16);
     let x = x.detach().f_to_kind(if is_single { Kind::Float } else { Kind::Double })?;
-    if !x.sum(Kind::Double).double_value(&[]).is_finite() {
-        let row = x.isfinite().logical_not().nonzero().f_int64_value(&[0, 0])?;
-        anyhow::bail!("`x[{row}]` expected finite numbers");
-    }
+    check_finite("x", &x)?;
     Ok(x)
 }

@@ -64,8 +64,14 @@ impl Policy {
         let particles = [points.alias(), set.project(&points.to_kind(Kind::Float))?].map(|all| all.to_device(device));
         let (deviation, mean) = x.to_kind(Kind::Double).std_mean_dim(0, false, false);
         let scaling = Tensor::stack(&[mean, deviation.masked_fill(&deviation.eq(0.0), 1.0)], 0);
-        let about =
-            About { space: set.space().clone(), mixes, constrained: problem.constraint.is_some(), width, depth };
+        let about = About {
+            space: set.space().clone(),
+            mixes,
+            constrained: problem.constraint.is_some(),
+            width,
+            depth,
+            columns: Vec::new(),
+        };
 
         let mut all = about.layers(x.size()[1]);
         let queries = all.len();

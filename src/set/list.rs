@@ -80,13 +80,13 @@ impl Shape for List {
 
     fn nearest(&self, space: &Space, rows: &Tensor, _: Precision) -> Result<Tensor> {
         let listed = self.numbers(space).expect("a list has points");
-        let points = rows.view([&[-1], &space.point_shape()[..]].concat().as_slice());
+        let points = rows.view(space.rows_shape().as_slice());
         let (_, indices) = crate::nearest(&points, &listed, 1, &space.to_string())?;
         Ok(listed.flatten(1, -1).index_select(0, &indices.view(-1)))
     }
 
     fn numbers(&self, space: &Space) -> Option<Tensor> {
-        Some(Tensor::from_slice(&self.rows).view([&[-1], &space.point_shape()[..]].concat().as_slice()))
+        Some(Tensor::from_slice(&self.rows).view(space.rows_shape().as_slice()))
     }
 
     fn size(&self) -> Option<usize> {

@@ -121,7 +121,7 @@ impl Set {
         let mut order: Vec<i64> = (0..count as i64).collect();
         order.shuffle(&mut spread.random);
         let particles = particles.index_select(0, &Tensor::from_slice(&order));
-        let particles = particles.view([&[-1], &self.space.point_shape()[..]].concat().as_slice());
+        let particles = particles.view(self.space.rows_shape().as_slice());
         if self.size().is_some() { Ok(particles) } else { self.project(&particles) }
     }
 

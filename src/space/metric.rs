@@ -208,7 +208,7 @@ impl<'a, T: Real> Reader<'a, T> {
             return self.read_into(rows, origin, &mut cloud).map(|()| cloud);
         }
         let (space, view, Origin(name, shape, start)) = (self.space, self.view, origin);
-        let (count, out_width, groups) = (cloud.count, cloud.width, (PIECE / width).div_ceil(T::LANES));
+        let (count, out_width, groups) = (cloud.count, cloud.width, (PIECE / width).max(1).div_ceil(T::LANES));
         let results = parallel_rows(&mut cloud.blocks, out_width, width * T::LANES, |share, out| {
             let (reader, mut piece) = (Reader::new(space, view), Cloud::zeros(0, out_width));
             out.chunks_mut(groups * out_width).zip(share.step_by(groups)).try_for_each(|(out, group)| {

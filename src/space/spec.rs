@@ -79,6 +79,11 @@ impl Space {
         if self.point_rank() == 2 { vec![self.factors[0].size as i64; 2] } else { vec![self.width() as i64] }
     }
 
+    /// The shape of any number of points, which is −1.
+    pub fn rows_shape(&self) -> Vec<i64> {
+        [vec![-1], self.point_shape()].concat()
+    }
+
     /// The shape of an embedded point.
     pub fn embedded_shape(&self) -> Vec<i64> {
         match self.only() {

@@ -214,7 +214,7 @@ fn ask(model: &mut Model, request: Request, mut given: Given) -> Result<Reply> {
             let (content, tensors) = model.parts()?;
             let (names, mut tensors): (Vec<_>, Vec<_>) =
                 tensors.into_iter().map(|(name, tensor)| (name, tensor.copy())).unzip();
-            tensors.push(target.to_values(&model.baseline()?.particles()));
+            tensors.push(target.to_values(&model.baseline().particles()));
             (json!({ "content": content, "names": names }), tensors)
         }
         Request::Move { device } => {
@@ -226,7 +226,7 @@ fn ask(model: &mut Model, request: Request, mut given: Given) -> Result<Reply> {
             let mut pieces = Vec::new();
             if columns.first().is_some_and(|column| column.rows() > BATCH) {
                 for forecast in model.forecasts(&columns)? {
-                    pieces.push(read.of(&forecast?, target, &mut random)?);
+                    pieces.push(read.of(&forecast, target, &mut random)?);
                 }
             } else {
                 pieces.push(read.of(&model.forecast(&columns)?, target, &mut random)?);

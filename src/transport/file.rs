@@ -31,8 +31,7 @@ impl Transport {
 
     /// Reads a map onto the CPU.
     pub fn load(path: &Path) -> Result<Self> {
-        let map = archive::read(path).and_then(|bytes| Self::from_bytes(&bytes));
-        map.with_context(|| format!("cannot load {}", path.display()))
+        archive::load(path, Self::from_bytes)
     }
 
     /// The contents of the map's file.

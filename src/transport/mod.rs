@@ -129,7 +129,7 @@ impl Transport {
         let most = (1 << 36) / self.atoms.width;
         ensure!(count <= most, "sample: `count` expected at most {most}, got {count}");
         let options = (self.cells.kind(), self.points.device());
-        let x = self.source.draw(count, self.atoms.width, options, &mut source::generator(None)).context("sample")?;
+        let x = self.source.draw(count, self.atoms.width, options, &mut source::generator()).context("sample")?;
         Ok(self.points.index_select(0, &self.assign(&x)?))
     }
 
@@ -149,7 +149,7 @@ impl Transport {
 }
 
 /// Refuses `rows` with a number that is not finite, naming the first.
-fn check_finite(name: &str, rows: &Tensor) -> Result<()> {
+pub(crate) fn check_finite(name: &str, rows: &Tensor) -> Result<()> {
     // One pass settles it unless the sum overflows.
     if !rows.sum(None).double_value(&[]).is_finite() {
         let bad = Dense::<i64>::new(&rows.isfinite().all_dim(1, false).logical_not().nonzero());

@@ -56,14 +56,4 @@ impl Network {
         layers.push(Layer { weight: sparse(winners([(0, 0, 1.0)].into_iter()), [1, 3]), bias: None });
         Self { layers }
     }
-
-    /// The potential `[count]` at the float64 rows of `x` on the CPU. Autograd gives the map.
-    pub fn forward(&self, x: &Tensor) -> anyhow::Result<Tensor> {
-        let mut columns = x.f_transpose(0, 1)?;
-        for (depth, Layer { weight, bias }) in self.layers.iter().enumerate() {
-            columns = weight.f_mm(&if depth == 0 { columns } else { columns.relu() })?;
-            columns = bias.iter().fold(columns, |columns, bias| columns + bias.unsqueeze(1));
-        }
-        Ok(columns.squeeze_dim(0))
-    }
 }

@@ -28,10 +28,9 @@ pub enum Source {
     Custom,
 }
 
-/// A generator from `seed`, or from PyTorch's own.
-pub fn generator(seed: Option<u64>) -> Generator {
-    let drawn = || Tensor::randint(i64::MAX, [], (Kind::Int64, Device::Cpu)).int64_value(&[]) as u64;
-    Generator::seed_from_u64(seed.unwrap_or_else(drawn))
+/// A generator seeded from PyTorch's own.
+pub fn generator() -> Generator {
+    Generator::seed_from_u64(Tensor::randint(i64::MAX, [], (Kind::Int64, Device::Cpu)).int64_value(&[]) as u64)
 }
 
 impl Source {

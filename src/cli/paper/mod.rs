@@ -23,7 +23,7 @@ pub struct Args {
     /// Which to run [default: all]
     #[arg(value_name = "EXPERIMENT")]
     experiments: Vec<Choice>,
-    /// Random trials to average; paper 1 has 500 [default: 3, or 20 for rates]
+    /// Random trials to average; paper 1 has 500 [default: 2, or 20 for rates]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeats: Option<u32>,
     /// The same seed gives the same trials
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<()> {
     let (mut plots, out) = (Vec::new(), &mut io::stdout().lock());
     for choice in if args.experiments.is_empty() { Choice::value_variants() } else { &args.experiments } {
         plots.extend(match *choice {
-            Choice::Constrained(experiment) => constrained::run(experiment, args.repeats.unwrap_or(3), args.seed, out)?,
+            Choice::Constrained(experiment) => constrained::run(experiment, args.repeats.unwrap_or(2), args.seed, out)?,
             Choice::Rates => rates::run(args.repeats.unwrap_or(20), args.seed, out)?,
         });
     }

@@ -47,7 +47,7 @@ impl Gallery {
             let (sorted, order) = distances.sort_stable(true, 0, false);
             Ok((sorted.try_into()?, order.try_into()?))
         };
-        let (predictions, baseline) = (forecast(&rows)?.point(None)?, model.baseline()?);
+        let (predictions, baseline) = (forecast(&rows)?.point(None)?, model.baseline());
         let ((errors, order), (constant_errors, _)) = (ranked(&predictions)?, ranked(&baseline.point(None)?)?);
 
         let views =

@@ -33,8 +33,8 @@ impl Basis {
         Self { sides: [0, 1].map(|i| weight.size()[i]).map(|size| (size <= LONGEST).then(|| side(size))), due: 0 }
     }
 
-    /// Takes note of the `gradient` of `step`. If the axes change, `momentum` follows them.
-    pub fn observe(&mut self, step: i32, gradient: &Tensor, momentum: &Tensor) {
+    /// Takes note of the `gradient` of `step`. If the axes change, Adam's two moments follow them.
+    pub fn observe(&mut self, step: i32, gradient: &Tensor, [momentum, squares]: &mut [Tensor; 2]) {
         for (side, i) in self.sides.iter_mut().zip(0..).filter(|_| step % LISTEN == 0) {
             if let Some(Side { covariance, .. }) = side {
                 let gradient = gradient.transpose(0, i);
@@ -44,13 +44,17 @@ impl Basis {
         if step >= self.due {
             self.due = step + (step / 4).clamp(RENEWAL.0, RENEWAL.1);
             self.turn(momentum, true);
-            for side in self.sides.iter_mut().flatten() {
+            for (side, i) in self.sides.iter_mut().zip(0..).filter_map(|(side, i)| Some((side.as_mut()?, i))) {
                 // A gradient that is not finite leaves the axes alone; the trainer reports it.
                 if let Ok((_, axes)) = side.covariance.f_linalg_eigh("L") {
+                    let mut own = squares.transpose(0, i);
+                    own.copy_(&axes.tr().mm(&side.axes).square().mm(&own));
                     side.axes = axes;
                 }
             }
             self.turn(momentum, false);
+            // Otherwise momentum that lands on a quiet axis would take a huge step.
+            let _ = squares.clamp_min_tensor_(&momentum.square());
         }
     }
 

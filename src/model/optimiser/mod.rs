@@ -17,8 +17,8 @@ const LONGEST: f64 = 4.0;
 /// Layers with more inputs than this take smaller steps, since the steps of all their weights add up.
 const USUAL_INPUTS: f64 = 96.0;
 
-/// A weight matrix's axes, and its parts of the work space and of the momentum.
-struct Turned(Basis, Tensor, Tensor);
+/// A weight matrix's axes, and its parts of the work space and of the moments.
+struct Turned(Basis, Tensor, [Tensor; 2]);
 
 pub struct Optimiser {
     shapes: Vec<Vec<i64>>,
@@ -49,9 +49,10 @@ impl Optimiser {
         let (average, work, moments) = (weights.copy(), weights.copy(), [weights.zeros_like(), weights.zeros_like()]);
         let mut new = Self { shapes, weights, views: vec![], average, rates, moments, work, turned: vec![], steps: 0 };
         new.views = new.unflatten(&new.weights);
-        let parts = new.unflatten(&new.work).into_iter().zip(new.unflatten(&new.moments[0])).zip(parameters);
-        let matrices = parts.filter(|(_, parameter)| parameter.name.ends_with("weight"));
-        new.turned = matrices.map(|((work, momentum), _)| Turned(Basis::new(&work), work, momentum)).collect();
+        let [work, first, second] = [&new.work, &new.moments[0], &new.moments[1]].map(|flat| new.unflatten(flat));
+        for (i, _) in parameters.iter().enumerate().filter(|(_, parameter)| parameter.name.ends_with("weight")) {
+            new.turned.push(Turned(Basis::new(&work[i]), work[i].alias(), [first[i].alias(), second[i].alias()]));
+        }
         new
     }
 
@@ -71,8 +72,8 @@ impl Optimiser {
     pub fn step(&mut self, gradient: Tensor, rate: f64) {
         let Self { work, turned, moments: [first, second], .. } = self;
         let _ = gradient.div_out(work, &(gradient.norm() / LONGEST).clamp_min(1.0));
-        for Turned(basis, gradient, momentum) in turned.iter_mut() {
-            basis.observe(self.steps, gradient, momentum);
+        for Turned(basis, gradient, moments) in turned.iter_mut() {
+            basis.observe(self.steps, gradient, moments);
             basis.turn(gradient, false);
         }
         // Without this, the moments of an unused weight decay into subnormal numbers, which are slow.

@@ -10,7 +10,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use tch::{Device, Kind, Tensor};
+use tch::Tensor;
 
 use crate::space::{Factor, Manifold, ROUNDING, Space};
 pub use form::Form;
@@ -64,7 +64,7 @@ impl Target {
     }
 
     /// Sets what each factor's distances are multiplied by.
-    pub fn set_scales(&mut self, scales: &[f64]) {
+    pub(super) fn set_scales(&mut self, scales: &[f64]) {
         self.space.factors.iter_mut().zip(scales).for_each(|(factor, &scale)| factor.scale = Some(scale));
     }
 
@@ -204,8 +204,7 @@ impl Target {
 }
 
 fn flatten(tensor: &Tensor) -> Vec<f64> {
-    let flat = tensor.detach().to_device(Device::Cpu).to_kind(Kind::Double).flatten(0, -1).contiguous();
-    Vec::try_from(flat).expect("a flat float64 tensor on the CPU")
+    crate::kernel::memory::Dense::new(tensor).to_vec()
 }
 
 /// The entries of `values [n, count]` by rows.

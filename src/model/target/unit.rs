@@ -2,7 +2,6 @@
 
 use std::f64::consts::{PI, TAU};
 use std::fmt;
-use std::str::FromStr;
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -54,18 +53,6 @@ impl Unit {
         }
         let wrapped = self.express(low / self.per_radian() + (radians - low / self.per_radian()).rem_euclid(TAU));
         if wrapped >= low + turn { low } else { wrapped }
-    }
-}
-
-impl FromStr for Unit {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text {
-            "deg" => Ok(Self::Deg),
-            "rad" => Ok(Self::Rad),
-            _ => bail!("expected the unit `deg` or `rad`, got `{text}`"),
-        }
     }
 }
 

@@ -11,7 +11,7 @@ pub fn is_wide(measure: &Measure) -> bool {
         && measure.space.factors.iter().map(|f| f.embedded_width()).sum::<usize>() >= 12
 }
 
-/// The embedded particles as a matrix, less a typical one, so that products far from the origin keep their digits.
+/// The embedded particles as a matrix, less a centre, so that products far from the origin keep their digits.
 struct Centred<T> {
     rows: Vec<T>,
     centre: Vec<T>,
@@ -19,19 +19,22 @@ struct Centred<T> {
 
 impl<T: Real> Centred<T> {
     fn new(walk: &Walk<T>) -> Self {
-        let cloud = &walk.particles;
-        let median = |c: usize| {
-            let mut some: [T; 5] = std::array::from_fn(|i| cloud.get(i * cloud.count / 5, c));
-            *some.select_nth_unstable_by(2, |a, b| a.wide().total_cmp(&b.wide())).1
-        };
-        let (centre, mut rows): (Vec<T>, _) = ((0..cloud.width).map(median).collect(), walk.given(0).to_vec());
+        let (cloud, mut rows) = (&walk.particles, walk.given(0).to_vec());
         if walk.measure.space.only() != Some(crate::Manifold::Euclidean) {
             rows.resize(cloud.count * cloud.width, T::zero());
             cloud.write_rows(&mut rows);
         }
-        simd!(T, |_z| for row in rows.chunks_exact_mut(cloud.width) {
-            row.iter_mut().zip(&centre).for_each(|(x, &centre)| *x -= centre);
-        });
+        // A coordinate is moved only if that is exact: if it is within a factor of 2 of the first in all particles.
+        let centre = |(c, &first): (usize, &T)| {
+            let is_near = |x: &T| (0.5..=2.0).contains(&(*x / first).wide());
+            if rows[c..].iter().step_by(cloud.width).all(is_near) { first } else { T::zero() }
+        };
+        let centre: Vec<T> = rows[..cloud.width].iter().enumerate().map(centre).collect();
+        if centre.iter().any(|x| !x.is_zero()) {
+            for row in rows.chunks_exact_mut(cloud.width) {
+                row.iter_mut().zip(&centre).for_each(|(x, &centre)| *x -= centre);
+            }
+        }
         Self { rows, centre }
     }
 }

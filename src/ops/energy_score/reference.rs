@@ -2,7 +2,8 @@ use anyhow::Result;
 use tch::Tensor;
 
 use crate::ops::call::Call;
-use crate::ops::measure::reference::{Formula, draw, gather, potentials};
+use crate::ops::measure::index::{draw, gather};
+use crate::ops::measure::reference::{Formula, potentials};
 use crate::ops::registry::NOISE;
 use crate::space::formula::{root, total};
 

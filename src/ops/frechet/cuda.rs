@@ -25,9 +25,8 @@ fn effort(walk: &Walk) -> [f64; 3] {
     if factors().all(|factor| factor.manifold.convexity_radius().is_none()) {
         return [0.0; 3];
     }
-    let descents = (4096 / walk.count).clamp(2, 32) as f64;
-    let scale = factors().map(|factor| factor.scale()).fold(f64::INFINITY, f64::min);
-    [4.0 * descents, descents, (2.0 / descents).max(0.1) * scale]
+    let (starts, descents, gap) = super::restart::effort(walk.count as usize, factors().map(|factor| factor.scale()));
+    [starts as f64, descents as f64, gap]
 }
 
 impl Kernels for Centre {

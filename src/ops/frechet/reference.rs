@@ -6,7 +6,8 @@ use tch::{Kind, Tensor};
 use super::Centre;
 use crate::kernel::runtime::with_autograd;
 use crate::ops::call::Call;
-use crate::ops::measure::reference::{Formula, draw, gather};
+use crate::ops::measure::index::{draw, gather};
+use crate::ops::measure::reference::Formula;
 use crate::space::formula::{root, total, where_positive};
 use crate::space::{Factor, Space};
 

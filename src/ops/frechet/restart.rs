@@ -95,12 +95,17 @@ fn starts<T: Real>(problem: Problem<T>, count: usize, at: &mut Local<T>) -> Vec<
     starts
 }
 
+/// For this many particles: the starts of each kind, the descents, and the least distance between their starts.
+pub fn effort(particles: usize, scales: impl Iterator<Item = f64>) -> (usize, usize, f64) {
+    // Each particle puts a ridge in the cost opposite itself, so few particles make the deepest local minima.
+    let descents = (4096 / particles).clamp(2, 32);
+    (4 * descents, descents, (2.0 / descents as f64).max(0.1) * scales.fold(f64::INFINITY, f64::min))
+}
+
 /// Descends from the cheapest starts that are not close to an earlier one, and leaves the best minimum in `descent`.
 pub fn search<T: Real>(problem: Problem<T>, descent: &mut Descent<T>) -> Result<()> {
-    // Each particle puts a ridge in the cost opposite itself, so few particles make the deepest local minima.
-    let mut descents = (4096 / problem.particles.count).clamp(2, 32);
-    let (count, gap) = (4 * descents, (2.0 / descents as f64).max(0.1));
-    let gap = gap * problem.metric.parts.iter().map(|part| part.factor.scale()).fold(f64::INFINITY, f64::min);
+    let scales = problem.metric.parts.iter().map(|part| part.factor.scale());
+    let (count, mut descents, gap) = effort(problem.particles.count, scales);
     let (mut best, mut visited) =
         ((descent.here.cost, descent.here.x.clone(), descent.here.held), vec![descent.here.x.clone()]);
     let starts = starts(problem, count, &mut descent.here);

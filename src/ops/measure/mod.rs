@@ -3,6 +3,7 @@
 pub mod cuda;
 pub mod draw;
 mod head;
+pub mod index;
 pub mod labels;
 pub mod pairwise;
 pub mod pick;

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::reference::{Formula, gather, scatter};
+use super::index::{gather, scatter};
+use super::reference::Formula;
 use super::walk::Walk;
 use super::{Measure, cuda};
 use crate::kernel::memory::{Dense, Fresh, with_real};

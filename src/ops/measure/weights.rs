@@ -5,7 +5,7 @@ use tch::Tensor;
 
 use crate::kernel::elementary::ln;
 use crate::kernel::memory::Fresh;
-use crate::kernel::simd::{Block, Lanes, Real, flat_mut, read_row, simd};
+use crate::kernel::simd::{Block, Lanes, Real, blocks, flat_mut, read_row, simd};
 use crate::space::ROUNDING;
 
 /// Checked weights, with each row scaled to sum to 1.
@@ -28,7 +28,7 @@ impl<T: Real> Weights<T> {
         }
         let rows = given.chunks(width).zip(&sums);
         let shares: Vec<T> = rows.flat_map(|(row, sum)| row.iter().map(move |x| T::of(x.wide() / sum))).collect();
-        let mut logs = vec![Block::ZERO; shares.len().div_ceil(T::LANES)];
+        let mut logs = blocks(shares.len());
         simd!(T, |z| for (i, log) in logs.iter_mut().enumerate() {
             let share = read_row(z, &shares, i);
             ln(share).or_else(share.positive(), z.splat(f64::NEG_INFINITY)).store(log);

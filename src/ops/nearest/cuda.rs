@@ -4,7 +4,7 @@ use crate::kernel::cuda::least::{LEAST, Selection, least};
 use crate::ops::cuda::MOST_COUNT;
 use crate::ops::distance::cuda::Pairs;
 use crate::ops::measure::cuda::prelude::*;
-use crate::ops::measure::reference::{gather, scatter};
+use crate::ops::measure::index::{gather, scatter};
 use crate::space::cuda::Points;
 
 /// `Search` in `kernel.cu`.

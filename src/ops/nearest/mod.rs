@@ -11,7 +11,7 @@ use tch::{Kind, Tensor};
 use super::call::{Call, agree, elements, show};
 use super::cuda::Kernels;
 use super::distance::{self, Pairing};
-use super::measure::reference::gather;
+use super::measure::index::gather;
 use super::operator::{Backward, Operator, Plan, Results};
 use super::registry::function;
 use crate::kernel::memory::with_real;
@@ -111,7 +111,7 @@ impl Operator for Nearest {
             back.set("points", points);
         }
         if let Some(chosen) = chosen {
-            back.set("particles", super::measure::reference::scatter(&particles, &indices, &chosen));
+            back.set("particles", super::measure::index::scatter(&particles, &indices, &chosen));
         }
         Ok(())
     }

@@ -4,10 +4,10 @@ use tch::Tensor;
 
 use super::measure::cuda;
 use super::measure::draw::Ladder;
+use super::measure::index::draw;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
 use super::measure::reference::Formula;
-use super::measure::reference::draw;
 use super::operator::Plan;
 use super::registry::NOISE;
 use super::registry::function;

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use tch::{Kind, Tensor};
 
 pub(super) use self::normalisers::Normalisers;
+use super::measure::index::{draw, gather};
 use super::measure::labels::sharpness;
-use super::measure::reference::{draw, gather};
 use super::{attention, fused_cross_entropy, fused_sample, fused_wasserstein};
 use crate::kernel::dispatch::Results;
 use crate::space::Space;

@@ -6,11 +6,11 @@ use rand::rngs::StdRng;
 use rand_distr::StandardNormal;
 use tch::Tensor;
 
-/// The nearest point is sought over this range of the parameter, first on a grid with this many cells.
+/// The nearest point is sought over this range of the parameter, first on a grid of this many sections and cells.
 const REACH: f64 = 50.0;
-const CELLS: usize = 100_000;
-/// Cells that are searched for each point. A curve that crosses itself is near to it in several.
-const SEARCHED: i64 = 8;
+const GRID: [i64; 2] = [1000, 100];
+/// Sections that are searched for each point. A curve that crosses itself is near to it in several.
+const SEARCHED: i64 = 40;
 
 /// A map ρ from the line into the plane.
 #[derive(Clone, Copy)]
@@ -40,16 +40,19 @@ impl Curve {
 
     /// The nearest points of the curve, by a ternary search around the nearest few of a grid.
     pub fn project(&self, points: &Tensor) -> Result<Tensor> {
-        let step = 2.0 * REACH / CELLS as f64;
+        let step = 2.0 * REACH / (GRID[0] * GRID[1]) as f64;
         let parameter = |cell: i64| cell as f64 * step - REACH;
-        let cells = crate::nearest(points, &self.points((0..=CELLS as i64).map(parameter)), SEARCHED, "euclidean")?.1;
+        let grid = self.points((0..GRID[0] * GRID[1]).map(parameter)).unflatten(0, GRID);
+        let (misses, nearest) = crate::distance(&points.view([-1, 1, 1, 2]), &grid, "euclidean")?.min_dim(2, false);
+        let sections = misses.topk(SEARCHED, 1, false, false).1;
+        let cells = nearest.gather(1, &sections, false) + sections * GRID[1];
         let search = |(point, cells): (Vec<f64>, Vec<i64>)| {
             let miss = |t: &f64| (self.at(*t)[0] - point[0]).hypot(self.at(*t)[1] - point[1]);
             let narrow = |(low, high): (f64, f64), _| {
                 let (a, b) = (low + (high - low) / 3.0, high - (high - low) / 3.0);
                 if miss(&a) < miss(&b) { (low, b) } else { (a, high) }
             };
-            let found = cells.into_iter().map(parameter).map(|t| (0..80).fold((t - step, t + step), narrow).0);
+            let found = cells.into_iter().map(parameter).map(|t| (0..72).fold((t - step, t + step), narrow).0);
             found.min_by(|a, b| miss(a).total_cmp(&miss(b))).expect("some cells are searched")
         };
         let (points, cells) = (Vec::<Vec<f64>>::try_from(points)?, Vec::<Vec<i64>>::try_from(cells)?);

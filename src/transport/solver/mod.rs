@@ -35,8 +35,6 @@ pub struct Options {
     pub tolerance: f64,
     /// The time after which to stop short of it.
     pub seconds: f64,
-    /// Without one, samples follow `torch.manual_seed`.
-    pub seed: Option<u64>,
     /// Uses on the CPU the formulas that serve other devices, to test them.
     #[doc(hidden)]
     pub reference: bool,
@@ -44,7 +42,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { tolerance: 0.01, seconds: 60.0, seed: None, reference: false }
+        Self { tolerance: 0.01, seconds: 60.0, reference: false }
     }
 }
 
@@ -87,7 +85,7 @@ impl Solver {
             centre: Tensor::zeros([atoms.width as i64], (Kind::Double, Device::Cpu)),
             bias: vec![0.0; atoms.count()],
             cells: Cells::new(&atoms, Kind::Float, options.reference),
-            random: generator(options.seed),
+            random: generator(),
             stage: Stage::Survey,
             spread: 1.0,
             samples: 0,

@@ -6,7 +6,7 @@ use tch::Tensor;
 use super::back::Parts;
 use super::{Tile, Walk};
 use crate::ops::distance::cuda::Pairs;
-use crate::ops::measure::reference::{draw, gather};
+use crate::ops::measure::index::{draw, gather};
 
 pub struct Pairwise<'a> {
     walk: &'a Walk,
