@@ -30,7 +30,7 @@ def inputs(rows):
 @pytest.fixture(scope="module")
 def clamp():
     torch.manual_seed(0)
-    return Policy(SQUARE, squared, **QUICK).fit(inputs(5000))
+    return Policy(SQUARE, squared, **QUICK | {"steps": 800}).fit(inputs(5000))
 
 
 def test_a_convex_problem_is_solved_between_the_particles(clamp):

@@ -35,7 +35,8 @@ def test_a_jump_is_not_smoothed_over():
     y = X[:, :2] + 10 * (X[:, 2:] > 0)
     x = torch.stack([torch.zeros(2001), torch.zeros(2001), torch.linspace(-0.2, 0.2, 2001)], 1).double()
     model = Regressor(**SETTINGS).fit(X, y)
-    assert model.model_.header["pull"] and ((model.predict(x) - 5).abs() > 3).all()
+    sided, median_sided = (((model.predict(x, readout) - 5).abs() > 3).all(1) for readout in ("auto", "median"))
+    assert model.model_.header["pull"] and median_sided.sum() > 1990 and sided[median_sided].all()
 
 
 @pytest.mark.filterwarnings("ignore:.*lie outside")

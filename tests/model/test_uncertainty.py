@@ -10,7 +10,7 @@ from pattn import Regressor
 
 @pytest.fixture(scope="module")
 def fork():
-    return Regressor(**QUICK | {"steps": 1000, "members": 4, "particles": 1024}).fit(*forks(4000))
+    return Regressor(**QUICK | {"steps": 2000, "members": 4, "particles": 1024}).fit(*forks(20_000))
 
 
 def test_two_likely_answers_are_both_given(fork):
