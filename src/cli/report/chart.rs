@@ -63,8 +63,8 @@ impl Frame {
                 let mut mesh = chart.configure_mesh();
                 mesh.max_light_lines(0).bold_line_style(pen(FAINT, 1)).axis_style(pen(MUTED, 1));
                 mesh.set_all_tick_mark_size(FINE * 4).x_labels(8).y_labels(8);
-                mesh.x_label_formatter(&tick)
-                    .y_label_formatter(&tick)
+                mesh.x_label_formatter(&|at| tick(at, &self.x))
+                    .y_label_formatter(&|at| tick(at, &self.y))
                     .label_style(font())
                     .x_desc(x)
                     .y_desc(y)
@@ -133,8 +133,9 @@ fn short(name: &str) -> String {
     shown.chain(name.chars().nth(32).map(|_| '…')).collect()
 }
 
-fn tick(number: &f64) -> String {
-    // Nine digits drop the noise that adding up steps leaves.
+fn tick(number: &f64, range: &Range<f64>) -> String {
+    // Adding up steps leaves noise in the last digits, and in place of 0.
+    let number = &if number.abs() < 1e-12 * (range.end - range.start) { 0.0 } else { *number };
     let number = format!("{number:.8e}").parse().unwrap_or(*number) + 0.0;
     if number == 0.0 || (1e-3..1e6).contains(&number.abs()) { number.to_string() } else { format!("{number:e}") }
 }
