@@ -4,11 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use pattn::model::{Data, Model};
 use pattn::table::Examples;
-use pattn::{Factor, Space};
-use serde::Serialize;
-use tch::Tensor;
 
 use super::saved::Saved;
 use super::{note, probability, rounded, with_unit};
@@ -30,25 +26,14 @@ pub struct Args {
     json: bool,
 }
 
-/// The mean distance within one factor of a product, whose own distance has no unit.
-#[derive(Serialize)]
-pub struct FactorScore {
-    pub columns: Vec<String>,
-    pub mean_distance: f64,
-    pub unit: &'static str,
-}
-
 pub fn run(args: Args) -> Result<()> {
     let (model, Examples { data, .. }) = args.saved.load_with(&args.test)?;
-    let (scores, factors) = (model.evaluate(&data, args.coverage)?, factor_scores(&model, &data)?);
+    let scores = model.evaluate(&data, args.coverage)?;
     model.check_coverage(args.coverage).unwrap_or_else(note);
     let (unit, mut out) = (model.target().distance_unit(), io::stdout().lock());
     if args.json {
         let mut object = serde_json::to_value(&scores)?;
         object["unit"] = unit.into();
-        if !factors.is_empty() {
-            object["factors"] = serde_json::to_value(factors)?;
-        }
         return Ok(writeln!(out, "{object}")?);
     }
 
@@ -62,7 +47,7 @@ pub fn run(args: Args) -> Result<()> {
         ),
     ];
     lines.extend(
-        factors.iter().map(|f| ("", with_unit(f.mean_distance, f.unit), format!("in {}", f.columns.join(", ")))),
+        scores.factors.iter().map(|f| ("", with_unit(f.mean_distance, f.unit), format!("in {}", f.columns.join(", ")))),
     );
     lines.extend([
         ("energy_score", rounded(scores.energy_score), constant(rounded(scores.baseline_energy_score))),
@@ -75,25 +60,4 @@ pub fn run(args: Args) -> Result<()> {
         writeln!(out, "{}", format!("{name:<14} {value:<12} {remark}").trim_end())?;
     }
     Ok(())
-}
-
-/// One score for each factor of a product, and none for any other space.
-pub fn factor_scores(model: &Model, data: &Data) -> Result<Vec<FactorScore>> {
-    let target = model.target();
-    if model.space().only().is_some() {
-        return Ok(vec![]);
-    }
-    let predictions = model.forecasts(&data.features)?.map(|forecast| forecast.point(None));
-    let predictions = Tensor::cat(&predictions.collect::<Result<Vec<_>>>()?, 0);
-    let scores = target.parts().map(|part| {
-        let space = Space::from(Factor { scale: None, ..*part.factor });
-        let shape = [vec![-1], space.point_shape()].concat();
-        let own =
-            |x: &Tensor| x.narrow(1, part.coordinates.start as i64, part.coordinates.len() as i64).reshape(&shape);
-        let distance = pattn::distance(&own(&predictions), &own(&data.points), &space.to_string())?.mean(None);
-        let (scale, unit) = target.unit_of(&part);
-        let columns = target.columns()[part.columns].to_vec();
-        Ok(FactorScore { columns, mean_distance: scale * distance.double_value(&[]), unit })
-    });
-    scores.collect()
 }

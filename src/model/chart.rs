@@ -3,9 +3,12 @@
 //! Training works in these. The energy score is the same in them up to a factor, they cost nothing to
 //! prepare in each step, and they keep their digits in float32 however far the data are from the origin.
 
+use std::ops::Range;
+
+use anyhow::Result;
 use tch::{Kind, Tensor};
 
-use crate::{Manifold, Space};
+use crate::{Factor, Manifold, Space};
 
 pub struct Chart {
     space: Space,
@@ -76,14 +79,19 @@ impl Chart {
     }
 }
 
+/// The unscaled distances between two sets of a product's points, in the `factor` that has these `coordinates`.
+pub fn factor_distances(factor: &Factor, coordinates: &Range<usize>, points: [&Tensor; 2]) -> Result<Tensor> {
+    let alone = Space::from(Factor { scale: None, ..*factor });
+    let [a, b] =
+        points.map(|all| all.narrow(1, coordinates.start as i64, coordinates.len() as i64).reshape(alone.rows_shape()));
+    crate::distance(&a, &b, &alone.to_string())
+}
+
 /// For each factor of a product, the scale that was given, or the one that puts two of `points`, which are
 /// shuffled, a distance of 1 apart on average.
-pub fn factor_scales(space: &Space, points: &Tensor) -> anyhow::Result<Vec<f64>> {
-    let scale = |(factor, range): (&crate::Factor, std::ops::Range<usize>)| {
-        let alone = Space::from(crate::Factor { scale: None, ..*factor });
-        let own = points.narrow(1, range.start as i64, range.len() as i64);
-        let own = own.reshape(alone.rows_shape());
-        let apart = crate::distance(&own, &own.roll(1, 0), &alone.to_string())?.mean(None).double_value(&[]);
+pub fn factor_scales(space: &Space, points: &Tensor) -> Result<Vec<f64>> {
+    let scale = |(factor, range): (&Factor, Range<usize>)| {
+        let apart = factor_distances(factor, &range, [points, &points.roll(1, 0)])?.mean(None).double_value(&[]);
         let chosen = if apart > 1e-300 { format!("{:.2e}", 1.0 / apart).parse()? } else { 1.0 };
         Ok(factor.scale.unwrap_or(chosen))
     };

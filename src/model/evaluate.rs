@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use tch::{Device, Kind, Tensor};
 
+use super::chart::factor_distances;
 use super::draw::{draw_evenly, gather};
 use super::{Data, Forecast, Model};
 
@@ -38,6 +39,20 @@ pub struct Scores {
     pub baseline_energy_score: f64,
     /// Pairs of a coverage asked for and the share of targets that it held.
     pub calibration: Vec<(f64, f64)>,
+    /// One for each factor of a product, whose own distance has no unit.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub factors: Vec<FactorScore>,
+}
+
+/// The mean distance within one factor.
+#[derive(Clone, Debug, Serialize)]
+pub struct FactorScore {
+    /// The user's names for it.
+    pub columns: Vec<String>,
+    /// From the prediction to the target.
+    pub mean_distance: f64,
+    /// Of that.
+    pub unit: &'static str,
 }
 
 impl Forecast<'_> {
@@ -94,12 +109,22 @@ impl Model {
         // The baseline's second term is the same in every row, so one row gives it.
         let half_spread = (mean_distance(&usual)? - baseline.energy_scores(&usual)?).double_value(&[0]);
         let (mut scores, mut conformities) = (Scores { rows, ..Scores::default() }, Vec::new());
+        let parts: Vec<_> = self.target().parts().filter(|_| self.space().only().is_none()).collect();
+        scores.factors.extend(parts.iter().map(|part| FactorScore {
+            columns: self.target().columns()[part.columns.clone()].to_vec(),
+            mean_distance: 0.0,
+            unit: self.target().unit_of(part).1,
+        }));
         let (all, mut start) = (data.points.to_device(Device::Cpu).to_kind(Kind::Double), 0);
         for forecast in self.batches(&data.features, rows)? {
             let truth = all.narrow(0, start, forecast.rows() as i64);
             start += forecast.rows() as i64;
             let (points, patches) = (forecast.point(None)?, forecast.patches()?);
             scores.mean_distance += unit * share(crate::distance(&points, &truth, &space)?);
+            for (part, score) in parts.iter().zip(&mut scores.factors) {
+                let distances = factor_distances(part.factor, &part.coordinates, [&points, &truth])?;
+                score.mean_distance += self.target().unit_of(part).0 * share(distances);
+            }
             scores.baseline_mean_distance += unit * share(crate::distance(&usual, &truth, &space)?);
             scores.energy_score += share(forecast.energy_scores(&truth)?);
             scores.baseline_energy_score += share(mean_distance(&truth)? - half_spread);

@@ -47,7 +47,7 @@ pub use course::loss::Loss;
 pub use data::{Categories, Column, Data, Values};
 pub(crate) use direct::Pull;
 pub use encoder::{BadFeature, FeatureKind};
-pub use evaluate::Scores;
+pub use evaluate::{FactorScore, Scores};
 pub use fit::{Event, Fit};
 pub use forecast::Forecast;
 pub(crate) use readout::read_out;

@@ -127,15 +127,15 @@ impl Settings {
 
     pub(super) fn tuning(&self) -> Result<Tuning> {
         let particles = count("particles", self.particles, 8192, 8, MOST_PARTICLES)?;
-        let anchored = self.anchored(particles)?;
+        let (anchored, (width, depth)) = (self.anchored(particles)?, layers(self.width, self.depth)?);
         let learning_rate = self.learning_rate.unwrap_or(0.01);
         let usable = learning_rate.is_finite() && learning_rate > 0.0;
         ensure!(usable, "`learning_rate` expected a positive number, got {learning_rate}");
         Ok(Tuning {
             steps: count("steps", self.steps, 4000, 1, 1_000_000_000)?,
             members: count("members", self.members, if anchored.is_some() { 1 } else { 4 }, 1, 64)?,
-            width: count("width", self.width, 96, 1, 4096)?,
-            depth: count("depth", self.depth, 3, 1, 16)?,
+            width,
+            depth,
             particles,
             batch_size: count("batch_size", self.batch_size, 256, 1, 65_536)?,
             learning_rate,
@@ -160,6 +160,11 @@ impl Settings {
             training,
         }))
     }
+}
+
+/// The width and the depth of a network, checked and with the defaults filled in.
+pub(crate) fn layers(width: Option<usize>, depth: Option<usize>) -> Result<(usize, usize)> {
+    Ok((count("width", width, 96, 1, 4096)?, count("depth", depth, 3, 1, 16)?))
 }
 
 /// The setting `name`, checked to be from `least` to `most`.

@@ -8,7 +8,7 @@ use tch::{Device, Kind, Tensor};
 use super::{About, Policy};
 use crate::kernel::archive::{self, Format, Tensors};
 use crate::model::network::{LATENT, Parameter, parameters};
-use crate::model::settings::count;
+use crate::model::settings;
 
 const FORMAT: Format = Format { name: "policy", version: 1 };
 /// The tensors before those of the network.
@@ -55,7 +55,7 @@ impl Policy {
     pub fn load(path: &Path) -> Result<Self> {
         archive::load(path, |bytes| {
             let (about, tensors): (About, _) = FORMAT.decode(bytes)?;
-            count("depth", None, about.depth, 1, 16)?;
+            settings::layers(Some(about.width), Some(about.depth))?;
             let double = tensors.expect(NAMES[0], Kind::Double, &about.space.rows_shape())?;
             ensure!(double.numel() > 0, "the policy is damaged: it has no particles");
             let single = tensors.expect(NAMES[1], Kind::Float, &double.size())?;

@@ -13,7 +13,7 @@ use crate::model::chart::Chart;
 use crate::model::network::{differentiate, key_parameters, outputs};
 use crate::model::optimiser::Optimiser;
 use crate::model::schedule::Schedule;
-use crate::model::settings::count;
+use crate::model::settings::{count, layers};
 use crate::set::Set;
 
 const BATCH: i64 = 256;
@@ -55,7 +55,7 @@ impl Policy {
         problem.check()?;
         ensure!(x.size()[0] > 0, "`x` expected at least one row, got none");
         let steps = count("steps", options.steps, 3000, 1, 1_000_000_000)?;
-        let (width, depth) = (count("width", options.width, 96, 1, 4096)?, count("depth", options.depth, 3, 1, 16)?);
+        let (width, depth) = layers(options.width, options.depth)?;
         let (most, device) = (count("particles", options.particles, 2048, 8, 65_536)?, x.device());
         let mut random = StdRng::seed_from_u64(options.seed);
         let (points, mixes) = particles::choose(set, problem, x, most, &mut random)?;

@@ -12,7 +12,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::eval::factor_scores;
 use super::saved::Saved;
 use super::{check_out, note, probability};
 
@@ -42,7 +41,6 @@ pub fn run(args: Args) -> Result<()> {
         model: &model,
         coverage: args.coverage,
         scores: model.evaluate(&examples.data, args.coverage)?,
-        factors: factor_scores(&model, &examples.data)?,
         gallery: gallery::Gallery::new(&model, &examples, args.coverage)?,
     };
     fs::write(&args.out, page.html()?).with_context(|| format!("cannot write {}", args.out.display()))?;

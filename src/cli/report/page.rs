@@ -7,7 +7,6 @@ use pattn::table::counted;
 
 use super::gallery::Gallery;
 use super::summary;
-use crate::cli::eval::FactorScore;
 use crate::cli::{rounded, with_unit};
 
 /// Everything that the page says.
@@ -17,7 +16,6 @@ pub struct Page<'a> {
     pub model: &'a Model,
     pub coverage: f64,
     pub scores: Scores,
-    pub factors: Vec<FactorScore>,
     pub gallery: Gallery,
 }
 
@@ -87,7 +85,7 @@ Grey cells, if any, show where the training targets were.</p>
             format!("<tr><th>{}<td class=number>{own}<td class=number>{constant}<td>{meaning}\n", text(name))
         };
         let alone = |name: &str, own: String, meaning: &str| row(name, own, String::new(), meaning);
-        let factors = self.factors.iter().map(|factor| {
+        let factors = self.scores.factors.iter().map(|factor| {
             let distance = with_unit(factor.mean_distance, factor.unit);
             alone(&format!("… in {}", factor.columns.join(", ")), distance, "Within this factor alone")
         });
