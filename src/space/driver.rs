@@ -81,6 +81,8 @@ pub trait Kernels<T>: Send {
     fn chord(&self, pairs: Pairs<T>, mass: &[Block<T>], out: &mut [f64]);
 }
 
+/// Each call writes to it, so it shares no cache line with another thread's.
+#[repr(align(128))]
 struct Driver<G, T> {
     geometry: G,
     /// One point's worth of partial sums, and then the geometry's own scratch.

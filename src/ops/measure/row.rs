@@ -67,7 +67,8 @@ impl<T: Real> Row<'_, T> {
     }
 }
 
-/// One thread's memory for making rows.
+/// One thread's memory for making rows. It is written for each, so it shares no cache line with another thread's.
+#[repr(align(128))]
 pub struct Loader<'a, T> {
     walk: &'a Walk<'a, T>,
     pub reader: Reader<'a, T>,

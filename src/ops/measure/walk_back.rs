@@ -45,6 +45,7 @@ impl<T: Real> Slopes<'_, T> {
 }
 
 /// One thread's sums over its rows, and its scratch. Sums that are not wanted are empty.
+#[repr(align(128))]
 struct Worker<T> {
     particles: Accumulator<T>,
     weights: Accumulator<T>,

@@ -67,14 +67,17 @@ impl<T: Real> Weights<T> {
     /// the shares to `sum`. With `for_scores`, they are for the scores and the logits.
     pub fn gather(&self, slope: &[T], for_scores: bool, chances: &[T], out: &mut [T], sum: Option<&mut [T]>) {
         let rows = || self.shares.chunks_exact(self.width).zip(slope.chunks_exact(self.width));
-        // One neighbour at a time, so that no addition waits for the one before.
-        let out = &mut out[..self.sums.len()];
-        out.fill(T::zero());
-        for q in 0..self.width {
-            for ((shares, slope), out) in rows().zip(out.iter_mut()) {
-                *out += if for_scores { slope[q] } else { shares[q] * slope[q] };
-            }
-        }
+        let shares = Some(&self.shares[..]).filter(|_| !for_scores);
+        let (slopes, out) = (&slope[..self.shares.len()], &mut out[..self.sums.len()]);
+        simd!(T, |_z| match self.width {
+            // With a known width the compiler sums many rows at once.
+            2 => row_sums(slopes, shares, 2, out),
+            3 => row_sums(slopes, shares, 3, out),
+            4 => row_sums(slopes, shares, 4, out),
+            5 => row_sums(slopes, shares, 5, out),
+            8 => row_sums(slopes, shares, 8, out),
+            width => row_sums(slopes, shares, width, out),
+        });
         let Some(sum) = sum else { return };
         for (((shares, slope), sum), &chance) in rows().zip(sum.chunks_mut(self.width)).zip(chances) {
             for ((&share, &slope), sum) in shares.iter().zip(slope).zip(sum) {
@@ -92,5 +95,23 @@ impl<T: Real> Weights<T> {
             out.iter_mut().zip(slope).for_each(|(out, slope)| *out = T::of((slope.wide() - mean) / sum));
         }
         out.tensor()
+    }
+}
+
+/// The sum of each row of `width` numbers, times any `shares`.
+#[inline(always)]
+fn row_sums<T: Real>(numbers: &[T], shares: Option<&[T]>, width: usize, out: &mut [T]) {
+    let rows = out.iter_mut().zip(numbers.chunks_exact(width));
+    match shares {
+        None => {
+            for (out, row) in rows {
+                *out = row.iter().fold(T::zero(), |sum, &x| sum + x);
+            }
+        }
+        Some(shares) => {
+            for ((out, row), shares) in rows.zip(shares.chunks_exact(width)) {
+                *out = row.iter().zip(shares).fold(T::zero(), |sum, (&x, &share)| sum + x * share);
+            }
+        }
     }
 }

@@ -58,8 +58,10 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
                 let (p, terms, for_scores, points, unit) =
                     (p, row.terms(), slopes.for_scores, points, (value * value).max(T::TINY));
                 let (scale, factor, mean) = (z.fill((-log_sums[row.index]).exp()), z.splat(factor), z.splat(mean));
-                for (i, (spare, out)) in slopes.spare.iter_mut().zip(&mut *slopes.mass).enumerate() {
-                    let (mass, squared) = (terms.at(z, i) * scale, z.load(&row.squared[i]));
+                for (i, ((spare, out), squared)) in
+                    slopes.spare.iter_mut().zip(&mut *slopes.mass).zip(row.squared).enumerate()
+                {
+                    let (mass, squared) = (terms.at(z, i) * scale, z.load(squared));
                     let power = power(squared, p, unit, mass);
                     ((power - mean) * if for_scores { mass * factor } else { factor }).store(out);
                     if points {
