@@ -41,7 +41,7 @@ def _run(
     head: tuple[Tensor, Tensor, Tensor | None, Tensor, Tensor], group: dist.ProcessGroup | None, **settings: Any
 ) -> Tensor:
     query, keys, bias, particles, target = head
-    query, target = (_Replicated.apply(tensor, group) for tensor in (query, target))  # type: ignore[no-untyped-call]
+    query, target = (_Replicated.apply(tensor, group) for tensor in (query, target))  # type: ignore[no-untyped-call, unused-ignore]
     tensors, shard = (
         [query, keys, keys.new_zeros(len(keys)) if bias is None else bias, particles, target],
         Object("sharded"),
