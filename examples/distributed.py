@@ -55,4 +55,8 @@ report("rows split", train(list(head.parameters()), head, torch.Generator().manu
 # More particles: each rank has its own particles, and the same rows.
 sharded = Sharded()
 report("particles split", train(list(sharded.parameters()), sharded, torch.Generator().manual_seed(0)))
+
+# The back end's threads must let go of the last tensors before Python exits, and the wrapper keeps them alive.
+dist.barrier()
+del head
 dist.destroy_process_group()

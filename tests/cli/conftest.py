@@ -18,7 +18,7 @@ class Pattn:
         return [self.binary, *(line.split() if isinstance(line, str) else line)]
 
     def run(self, line, **options):
-        return subprocess.run(self.command(line), cwd=self.folder, capture_output=True, timeout=120, **options)
+        return subprocess.run(self.command(line), cwd=self.folder, capture_output=True, timeout=480, **options)
 
     def write(self, name, content):
         if isinstance(content, pd.DataFrame):

@@ -93,7 +93,8 @@ def test_compare_on_the_circle(cli):
 
 
 def test_the_square_goes_as_in_the_paper(cli):
-    lines = cli.succeeds("paper square --repeats 1 --out square.svg")[0].splitlines()
+    """The default run, with its two repeats."""
+    lines = cli.succeeds("paper square --out square.svg")[0].splitlines()
     cells = {line[:22].strip(): line[22:].split() for line in lines[2:] if line}
     error, distance = ({name: float(row[place]) for name, row in cells.items()} for place in (0, 4))
     assert cells["MLP"][3] == "4.35e-4" and distance["MLP"] > 1e-4

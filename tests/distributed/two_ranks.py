@@ -68,4 +68,5 @@ for model in wrapped:
     assert_close([total / 2, *gradients], [expected, *(p.grad for p in single.parameters())])
 
 print(f"rank {rank} agrees")
+dist.barrier()
 dist.destroy_process_group()
