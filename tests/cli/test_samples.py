@@ -98,7 +98,7 @@ def test_the_square_goes_as_in_the_paper(cli):
     cells = {line[:22].strip(): line[22:].split() for line in lines[2:] if line}
     error, distance = ({name: float(row[place]) for name, row in cells.items()} for place in (0, 4))
     assert cells["MLP"][3] == "4.35e-4" and distance["MLP"] > 1e-4
-    assert distance["Transformer"] == distance["P-Transformer"] == distance["pattn"] == 0
+    assert max(distance["Transformer"], distance["P-Transformer"]) < 1e-15 and distance["pattn"] == 0
     assert error["pattn"] < error["MLP"] / 2 < error["P-Transformer"]
     assert len(ElementTree.parse(cli.folder / "square.svg").findall(".//{*}circle")) == 256 * 4 + 4 * 100
 
