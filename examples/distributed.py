@@ -2,6 +2,7 @@
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # imported after the group is made, it would keep that alive; see the last lines
 from torch.nn.functional import normalize
 
 import pattn
@@ -56,7 +57,7 @@ report("rows split", train(list(head.parameters()), head, torch.Generator().manu
 sharded = Sharded()
 report("particles split", train(list(sharded.parameters()), sharded, torch.Generator().manual_seed(0)))
 
-# The back end's threads must let go of the last tensors before Python exits, and the wrapper keeps them alive.
+# Gloo aborts if its threads free a tensor while Python exits. They end with the last reference to the group.
 dist.barrier()
 del head
 dist.destroy_process_group()

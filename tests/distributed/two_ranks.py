@@ -1,6 +1,7 @@
 """Run by test_distributed.py under torchrun. Each rank also works out the single-process result, and compares."""
 
 import copy
+import os
 import sys
 from pathlib import Path
 
@@ -67,6 +68,7 @@ for model in wrapped:
     gradients = [p.grad.full_tensor() if hasattr(p.grad, "full_tensor") else p.grad for p in model.parameters()]
     assert_close([total / 2, *gradients], [expected, *(p.grad for p in single.parameters())])
 
-print(f"rank {rank} agrees")
+print(f"rank {rank} agrees", flush=True)
 dist.barrier()
-dist.destroy_process_group()
+# After FSDP, gloo's threads outlive `destroy_process_group`, and abort if they free a tensor while Python shuts down.
+os._exit(0)
