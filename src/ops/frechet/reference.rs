@@ -8,7 +8,7 @@ use crate::kernel::runtime::with_autograd;
 use crate::ops::call::Call;
 use crate::ops::measure::index::{draw, gather};
 use crate::ops::measure::reference::Formula;
-use crate::space::formula::{root, total, where_positive};
+use crate::space::formula::{total, where_positive};
 use crate::space::{Factor, Space};
 
 const STEPS: usize = 200;
@@ -39,11 +39,24 @@ impl Problem {
         total(&(&self.mass * if self.centre == Centre::Mean { squared } else { squared.sqrt() }))
     }
 
+    /// `[R, M]`: the squared distances, with 0 for those that only rounding keeps from it.
+    fn apart(&self, x: &Tensor) -> Tensor {
+        let squared = self.space.squared(x, &self.particles);
+        let typical = total(&(&self.mass * squared.sqrt()).detach()).unsqueeze(-1);
+        squared.masked_fill(&squared.le_tensor(&(typical * 1e-13).square()), 0.0)
+    }
+
+    /// `[R]`: the mass at `x` over the pull of the rest. A particle where that is at least 1 is a median.
+    fn hold(&self, x: &Tensor) -> Tensor {
+        let pull = total(&(self.descent(x).square() * self.coordinates(|factor| factor.scale().powi(2)))).sqrt();
+        total(&(&self.mass * self.apart(x).eq(0.0))) / pull.squeeze_dim(1).clamp_min(1e-300)
+    }
+
     /// `[R, M]`: how hard each particle pulls, per unit of its logarithm.
     fn pulls(&self, x: &Tensor) -> Tensor {
         match self.centre {
             Centre::Mean => self.mass.shallow_clone(),
-            Centre::Median => &self.mass * where_positive(&self.space.squared(x, &self.particles), 0.0, Tensor::rsqrt),
+            Centre::Median => &self.mass * where_positive(&self.apart(x), 0.0, Tensor::rsqrt),
         }
     }
 
@@ -76,32 +89,34 @@ impl Problem {
     fn corner(&self, x: &Tensor) -> (Tensor, Tensor) {
         let closeness = self.mass.square() / (self.space.squared(x, &self.particles) + 1e-300);
         let index = closeness.argmax(-1, true);
-        let point = gather(&self.particles, &index);
-        let held = total(&(&self.mass * self.space.squared(&point, &self.particles).eq(0.0)));
-        (
-            index,
-            root(&total(&(self.descent(&point).square() * self.coordinates(|factor| factor.scale().powi(2)))))
-                .squeeze_dim(1)
-                .le_tensor(&held),
-        )
+        let minimal = self.hold(&gather(&self.particles, &index)).ge(1.0);
+        (index, minimal)
     }
 
     /// Takes the best of a Newton step, shorter ones, and Weiszfeld's, until nothing moves.
     fn descend(&self, mut x: Tensor) -> Tensor {
         let curved = self.coordinates(|factor| f64::from(!factor.manifold.is_flat()));
+        let mut boost = self.mass.narrow(1, 0, 1).unsqueeze(-1).full_like(4.0);
         for _ in 0..STEPS {
             let descent = self.descent(&x);
-            let plain = &descent / total(&self.pulls(&x)).clamp_min(1e-300).view([-1, 1, 1]);
+            let mut plain = &descent / total(&self.pulls(&x)).clamp_min(1e-300).view([-1, 1, 1]);
+            if self.centre == Centre::Median {
+                // From a particle, only a step that is shortened by its hold is sure to gain (Vardi and Zhang 2000).
+                plain *= (-self.hold(&x) + 1.0).clamp_min(0.0).view([-1, 1, 1]);
+            }
             let newton = descent.matmul(&self.inverse_hessian(&x));
             let (mut best, mut least) = (x.shallow_clone(), self.cost(&x));
-            for (step, slack) in
-                [(&plain / 8.0, 0.0), (&plain * 4.0, 0.0), (plain, 0.0), (&newton / 4.0, 0.0), (newton, 1e-13)]
-            {
+            let steps = [&plain / 8.0, plain.alias(), plain * &boost, &newton / 4.0, newton];
+            for (i, step) in steps.into_iter().enumerate() {
                 // A far step would overflow a matrix exponential, or lose an angle's digits.
                 let step = &step / (total(&(step.square() * &curved)).sqrt().unsqueeze(-1) / 4.0).clamp_min(1.0);
                 let trial = self.space.advance(&x, &step);
                 let cost = self.cost(&trial);
-                let better = cost.lt_tensor(&(&least * (1.0 + slack)));
+                let better = cost.lt_tensor(&(&least * if i == 4 { 1.0 + 1e-13 } else { 1.0 }));
+                if i == 2 {
+                    // Where the cost is nearly level, Weiszfeld's steps are far too short.
+                    boost = choose(&better, &(&boost * 4.0), &(&boost / 4.0)).clamp(4.0, 1e15);
+                }
                 (best, least) = (choose(&better, &trial, &best), cost.where_self(&better, &least));
             }
             if self.centre == Centre::Median {
@@ -156,8 +171,9 @@ pub fn centre(centre: Centre, call: &Call) -> Result<Tensor> {
     let descent = problem.descent(&x);
     let mut out = problem.space.advance(&x, &(&descent - descent.detach()).matmul(&fixed.inverse_hessian(&x)));
     if centre == Centre::Median {
-        let point = gather(&problem.particles, &fixed.corner(&x).0);
-        out = choose(&problem.space.squared(&x, &point.detach()).eq(0.0), &point, &out);
+        let index = fixed.corner(&x).0;
+        let point = gather(&problem.particles, &index);
+        out = choose(&fixed.apart(&x).gather(1, &index, false).eq(0.0), &point, &out);
     }
     Ok(formula.finish(problem.space.write(&out)))
 }
