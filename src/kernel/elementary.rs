@@ -1,13 +1,13 @@
 //! Elementary functions on vectors, to a few units in the last place.
 //!
-//! Each reduces its argument to a short interval and sums as much of the Taylor series there as the
+//! Each reduces its argument to a short interval and sums as much of a series there as the
 //! type can hold, so one definition serves both precisions.
 
-use std::f64::consts::{FRAC_1_PI, FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2};
+use std::f64::consts::{FRAC_1_PI, LN_2, LOG2_E, PI, SQRT_2};
 
 use super::simd::{Lanes, Real};
 
-const TERMS: usize = 24;
+const TERMS: usize = 64;
 
 /// `1 / k!`
 const EXPONENTIAL: [f64; TERMS] = {
@@ -30,6 +30,47 @@ const ODD: [f64; TERMS] = {
     }
     terms
 };
+
+/// `4ᵏ k!² / (2k + 1)!`, the series of `a / sin a` in `sin²(a / 2)`.
+const STRETCH: [f64; TERMS] = {
+    let mut terms = [1.0; TERMS];
+    let mut k = 1;
+    while k < TERMS {
+        terms[k] = terms[k - 1] * (2 * k) as f64 / (2 * k + 1) as f64;
+        k += 1;
+    }
+    terms
+};
+
+/// The first `N` of `terms`, changed to stand in for all of them from `low` to `high`. The first stays exact.
+/// Each later term is traded for the lower ones of a Chebyshev polynomial (Lanczos's economisation).
+const fn economised<const N: usize>(mut terms: [f64; TERMS], low: f64, high: f64) -> [f64; N] {
+    let (slope, offset, mut chebyshev) = (2.0 / (high - low), -(high + low) / (high - low), [[0.0; TERMS]; TERMS]);
+    (chebyshev[0][0], chebyshev[1][0], chebyshev[1][1]) = (1.0, offset, slope);
+    let mut cell = 2 * TERMS;
+    while cell < TERMS * TERMS {
+        let (n, k) = (cell / TERMS, cell % TERMS);
+        let raised = if k == 0 { 0.0 } else { chebyshev[n - 1][k - 1] };
+        chebyshev[n][k] = 2.0 * (slope * raised + offset * chebyshev[n - 1][k]) - chebyshev[n - 2][k];
+        cell += 1;
+    }
+    let mut n = TERMS - 1;
+    while n >= N {
+        let (factor, mut k) = (terms[n] / chebyshev[n - 1][n - 1], 1);
+        while k < n {
+            terms[k] -= factor * chebyshev[n - 1][k - 1];
+            k += 1;
+        }
+        n -= 1;
+    }
+    *terms.first_chunk().expect("fewer terms are kept")
+}
+
+/// The polynomial with the `single` or the `double` terms, by precision.
+#[inline(always)]
+fn polynomial<V: Lanes>(x: V, single: &[f64], double: &[f64]) -> V {
+    series(x, if V::T::LANES == 16 { single } else { double }, 1, [single.len(), double.len()])
+}
 
 /// `Σ terms[step · k] xᵏ` over the first `single` or `double` terms, by precision.
 #[inline(always)]
@@ -68,7 +109,9 @@ pub fn exp<V: Lanes>(x: V) -> V {
     let shift = x.splat(1.5 * shifter::<V::T>() + bias);
     let biased = x.fma(x.splat(LOG2_E), shift);
     let rest = subtract_multiple(x, biased - shift, LN_2, 2.319_046_813_846_299_6e-17);
-    let power = series(rest, &EXPONENTIAL, 1, [8, 14]) * biased.bits_to_exponent();
+    const SINGLE: [f64; 7] = economised(EXPONENTIAL, -LN_2 / 2.0, LN_2 / 2.0);
+    const DOUBLE: [f64; 12] = economised(EXPONENTIAL, -LN_2 / 2.0, LN_2 / 2.0);
+    let power = polynomial(rest, &SINGLE, &DOUBLE) * biased.bits_to_exponent();
     power.only(!x.lt(x.splat((1.5 - bias) * LN_2)))
 }
 
@@ -87,7 +130,8 @@ pub fn ln<V: Lanes>(x: V) -> V {
 #[inline(always)]
 pub fn ln_1p<V: Lanes>(x: V) -> V {
     let rounded = x + 1.0;
-    ln(rounded) + (x - (rounded - 1.0)) / rounded
+    // What the rounding lost counts in proportion to `1 / rounded`, which only has to be right near 1.
+    (x - (rounded - 1.0)).fma((-x + 1.0).max(x.splat(0.0)), ln(rounded))
 }
 
 /// `sinh(x) / x`.
@@ -98,15 +142,12 @@ pub fn sinhc<V: Lanes>(x: V) -> V {
     series(x * x, &EXPONENTIAL[1..], 2, [6, 10]).or_else(x.abs().lt(x.splat(1.0)), far)
 }
 
-/// The angle in [0, π] whose sine and cosine are in proportion `sine ≥ 0` to `cosine`.
+/// `a / sin a` for an angle up to a right one, given its haversine `sin²(a / 2)`.
 #[inline(always)]
-pub fn angle<V: Lanes>(sine: V, cosine: V) -> V {
-    let (small, large) = (sine.min(cosine.abs()), sine.max(cosine.abs()));
-    let turned = (large * (SQRT_2 - 1.0)).lt(small);
-    let t = (small - large).or_else(turned, small) / (small + large).or_else(turned, large);
-    let octant = t.fma(series(-(t * t), &ODD, 1, [8, 20]), t.splat(FRAC_PI_4).only(turned));
-    let quadrant = (-octant + FRAC_PI_2).or_else(cosine.abs().lt(sine), octant);
-    (-quadrant + PI).or_else(cosine.lt(t.splat(0.0)), quadrant)
+pub fn stretch<V: Lanes>(haversine: V) -> V {
+    const SINGLE: [f64; 10] = economised(STRETCH, 0.0, 0.5);
+    const DOUBLE: [f64; 22] = economised(STRETCH, 0.0, 0.5);
+    polynomial(haversine, &SINGLE, &DOUBLE)
 }
 
 const PI_TAIL: f64 = 1.224_646_799_147_353_2e-16;
@@ -149,16 +190,12 @@ mod tests {
         (0..=2000).map(move |i| low + (high - low) * f64::from(i) / 2000.0)
     }
 
-    fn slope<V: Lanes>(x: V) -> V {
-        angle(x.splat(1.0), x)
-    }
-
     fn matches_the_standard_library<T: Real>() {
         assert!(worst!(T, grid(-86.0, 80.0), 0.0, exp, f64::exp) < 3.0);
         assert!(worst!(T, grid(-60.0, 60.0).map(f64::exp), 1e-30, ln, f64::ln) < 3.0);
         assert!(worst!(T, grid(-40.0, 9.0).map(f64::exp), 0.0, ln_1p, f64::ln_1p) < 3.0);
-        assert!(worst!(T, grid(-20.0, 20.0).map(f64::sinh), 0.0, slope, |x| 1f64.atan2(x)) < 3.0);
-        assert!(worst!(T, grid(-3.0, 3.0), 0.0, slope, |x| 1f64.atan2(x)) < 3.0);
+        let expected = |x: f64| (2.0 * x.sqrt().asin()) / (2.0 * x.sqrt().asin()).sin();
+        assert!(worst!(T, grid(1e-12, 0.5), 0.0, stretch, expected) < 3.0);
         assert!(worst!(T, grid(-50.0, 50.0), 1.0, |x| sin_cos(x).0, f64::sin) < 3.0);
         assert!(worst!(T, grid(-50.0, 50.0), 1.0, |x| sin_cos(x).1, f64::cos) < 3.0);
         assert!(worst!(T, grid(-9.001, 9.0), 0.0, sinhc, |x: f64| x.sinh() / x) < 3.0);

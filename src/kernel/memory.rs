@@ -1,11 +1,12 @@
 //! CPU tensors as slices.
 
 use tch::kind::Element;
-use tch::{Device, Tensor};
+use tch::{Device, Kind, Tensor};
 
 use super::recycle::SMALL;
-use super::runtime::{chunks, parallel_rows};
+use super::runtime::parallel_rows;
 use super::simd::{Block, Real};
+use super::transpose::from_columns;
 
 unsafe extern "C" {
     fn pattn_recycled(tensor: *mut torch_sys::C_tensor, count: i64) -> bool;
@@ -28,21 +29,12 @@ unsafe impl<T: Sync> Sync for Dense<T> {}
 // SAFETY: as above.
 unsafe impl<T: Sync> Send for Dense<T> {}
 
-/// The matrix whose columns of `rows` numbers are in `columns`. libtorch copies one on a single thread.
-fn transposed<T: Element + Copy + Send + Sync>(columns: &[T], rows: usize) -> Tensor {
-    const BAND: usize = 16;
+/// A contiguous copy of a matrix whose transpose is contiguous. libtorch makes one on a single thread.
+fn transposed<T: Real>(matrix: &Tensor) -> Tensor {
+    let (columns, rows) = (&Dense::<T>::new(&matrix.tr())[..], matrix.size()[0] as usize);
     let width = columns.len() / rows;
     let mut copy = Fresh::<T>::empty(&[rows, width]);
-    parallel_rows(copy.numbers(), width, width, |share, out| {
-        for (band, out) in chunks(share.len(), BAND).zip(out.chunks_mut(BAND * width)) {
-            for part in chunks(width, 8 * BAND) {
-                for (row, out) in band.clone().zip(out.chunks_exact_mut(width)) {
-                    let own = columns[part.start * rows..].chunks_exact(rows).map(|column| column[share.start + row]);
-                    out[part.clone()].iter_mut().zip(own).for_each(|(out, x)| *out = x);
-                }
-            }
-        }
-    });
+    parallel_rows(copy.numbers(), width, width, |share, out| from_columns(&columns[share.start..], rows, width, out));
     copy.tensor()
 }
 
@@ -50,10 +42,11 @@ impl<T: Element + Copy + Send + Sync> Dense<T> {
     /// Converts and copies only if `tensor` is not already laid out so.
     pub fn new(tensor: &Tensor) -> Self {
         let is_here = tensor.kind() == T::KIND && tensor.device() == Device::Cpu;
+        let is_real = matches!(T::KIND, Kind::Float | Kind::Double);
         let tensor = if is_here && tensor.is_contiguous() {
             tensor.shallow_clone()
-        } else if is_here && tensor.dim() == 2 && tensor.tr().is_contiguous() {
-            transposed(&Self::new(&tensor.tr()), tensor.size()[0] as usize)
+        } else if is_here && is_real && tensor.dim() == 2 && tensor.tr().is_contiguous() {
+            with_real!(T::KIND, |R| transposed::<R>(tensor))
         } else {
             let copy = Fresh::<T>::empty(&[tensor.numel()]).tensor();
             copy.view(&tensor.size()[..]).copy_(&tensor.detach());

@@ -11,3 +11,5 @@ pub mod recycle;
 pub mod runtime;
 pub mod simd;
 pub mod sums;
+pub mod team;
+pub mod transpose;

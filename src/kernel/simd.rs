@@ -115,25 +115,31 @@ pub fn flat_mut<T: Real>(blocks: &mut [Block<T>]) -> &mut [T] {
 /// Vector `i` of a plain row, with zeros past its end.
 #[inline(always)]
 pub fn read_row<V: Lanes>(z: V, row: &[V::T], i: usize) -> V {
-    let rest = &row[i * V::T::LANES..];
-    if let Some(whole) = rest.get(..V::T::LANES) {
-        return z.read(whole);
+    #[cold]
+    #[inline(never)]
+    fn padded<T: Real>(rest: &[T]) -> Block<T> {
+        let mut block = Block::ZERO;
+        block[..rest.len()].copy_from_slice(rest);
+        block
     }
-    let mut block = Block::ZERO;
-    block[..rest.len()].copy_from_slice(rest);
-    z.load(&block)
+    match row.get(i * V::T::LANES..(i + 1) * V::T::LANES) {
+        Some(whole) => z.read(whole),
+        None => z.load(&padded(&row[i * V::T::LANES..])),
+    }
 }
 
 /// Writes as much of vector `i` as a plain row has room for.
 #[inline(always)]
 pub fn write_row<V: Lanes>(vector: V, row: &mut [V::T], i: usize) {
-    let rest = &mut row[i * V::T::LANES..];
-    if let Some(whole) = rest.get_mut(..V::T::LANES) {
-        return vector.store(whole);
+    #[cold]
+    #[inline(never)]
+    fn cut<T: Real>(block: Block<T>, rest: &mut [T]) {
+        rest.copy_from_slice(&block[..rest.len()]);
     }
-    let mut block = Block::ZERO;
-    vector.store(&mut block);
-    rest.copy_from_slice(&block[..rest.len()]);
+    match row.get_mut(i * V::T::LANES..(i + 1) * V::T::LANES) {
+        Some(whole) => vector.store(whole),
+        None => cut(vector.block(), &mut row[i * V::T::LANES..]),
+    }
 }
 
 /// Arithmetic with `Rhs` on the right.
@@ -181,6 +187,8 @@ pub trait Lanes: Copy + Arithmetic<Self> + Arithmetic<f64> + Neg<Output = Self> 
     fn sum(self) -> f64;
     /// The largest lane.
     fn largest(self) -> Self::T;
+    /// The lanes of both in turn: the first half of them, and the second.
+    fn interleave(self, other: Self) -> (Self, Self);
     /// Moves the low bits of the significand into the exponent.
     fn bits_to_exponent(self) -> Self;
     /// The biased exponent as the low bits of `base`'s significand, and the significand in [1, 2).
@@ -195,6 +203,13 @@ pub trait Lanes: Copy + Arithmetic<Self> + Arithmetic<f64> + Neg<Output = Self> 
     #[inline(always)]
     fn load(self, block: &BlockOf<Self>) -> Self {
         self.read(block)
+    }
+    /// Itself, in memory.
+    #[inline(always)]
+    fn block(self) -> BlockOf<Self> {
+        let mut block = Block::ZERO;
+        self.store(&mut block);
+        block
     }
     /// Adds itself to a block.
     #[inline(always)]
@@ -323,6 +338,11 @@ impl<T: Real, S: Simd> Lanes for Vector<T, S> {
     #[inline(always)]
     fn largest(self) -> T {
         self.0.reduce_max()
+    }
+    #[inline(always)]
+    fn interleave(self, other: Self) -> (Self, Self) {
+        let (low, high) = self.0.interleave(other.0);
+        (Self(low), Self(high))
     }
     #[inline(always)]
     fn bits_to_exponent(self) -> Self {

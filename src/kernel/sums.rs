@@ -4,28 +4,66 @@ use std::ops::Range;
 
 use super::simd::{Block, Lanes, Real, flat, simd};
 
-/// Blocks added in working precision before the partial sum moves to an `f64`.
-const RUN: usize = 64;
+/// Blocks that plain addition can sum with little loss.
+pub const RUN: usize = 64;
 
-/// Splits `0..count` into runs short enough to sum in working precision.
+/// Splits `0..count` into runs.
 #[inline(always)]
 pub fn runs(count: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count.div_ceil(RUN)).map(move |run| run * RUN..count.min((run + 1) * RUN))
 }
 
-/// `total!(z, i in count => term)` is the `f64` sum of the vectors `term` over `i` in `0..count`.
-macro_rules! total {
-    ($z:ident, $i:ident in $count:expr => $term:expr) => {{
-        let mut total = 0.0;
-        for run in $crate::kernel::sums::runs($count) {
-            let mut partial = $z;
-            for $i in run {
-                partial = partial + $term;
-            }
-            total += partial.sum();
+/// `N` sums in each lane, which keep what rounding takes from each addition (Kahan 1965).
+pub struct Totals<V, const N: usize> {
+    pub sums: [V; N],
+    lost: [V; N],
+}
+
+impl<V: Lanes, const N: usize> Totals<V, N> {
+    #[inline(always)]
+    pub fn new(z: V) -> Self {
+        Self { sums: [z; N], lost: [z; N] }
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, terms: [V; N]) {
+        for (k, term) in terms.into_iter().enumerate() {
+            let (before, term) =
+                (self.sums[k], term + self.lost[k].only(self.lost[k].abs().lt(term.splat(f64::INFINITY))));
+            (self.sums[k], self.lost[k]) = (before + term, term - (before + term - before));
         }
-        total
+    }
+
+    /// Plain addition, which is enough within a run.
+    #[inline(always)]
+    pub fn add_plainly(&mut self, terms: [V; N]) {
+        for (sum, term) in self.sums.iter_mut().zip(terms) {
+            *sum = *sum + term;
+        }
+    }
+}
+
+/// `sums!(z, i in count => terms)` sums each of the array of vectors `terms` over `i` in `0..count`, lane by lane.
+macro_rules! sums {
+    ($z:ident, $i:ident in $count:expr => $terms:expr) => {{
+        let mut totals = $crate::kernel::sums::Totals::new($z);
+        for run in $crate::kernel::sums::runs($count) {
+            let mut partial = $crate::kernel::sums::Totals::new($z);
+            for $i in run {
+                partial.add_plainly($terms);
+            }
+            totals.add(partial.sums);
+        }
+        totals.sums
     }};
+}
+pub(crate) use sums;
+
+/// `total!(z, i in count => term)` is the `f64` sum of all lanes of the vectors `term` over `i` in `0..count`.
+macro_rules! total {
+    ($z:ident, $i:ident in $count:expr => $term:expr) => {
+        $crate::kernel::sums::sums!($z, $i in $count => [$term])[0].sum()
+    };
 }
 pub(crate) use total;
 

@@ -55,6 +55,11 @@ impl Backward<'_> {
     pub fn set(&mut self, name: &str, gradient: Tensor) {
         self.gradients[self.call.slot(name).expect("the tensor was given")] = Some(gradient);
     }
+
+    /// Takes back what was given for `name`, if anything.
+    pub fn take(&mut self, name: &str) -> Option<Tensor> {
+        self.gradients[self.call.slot(name)?].take()
+    }
 }
 
 /// An operator. Its messages leave out its name, which the caller adds.

@@ -12,7 +12,8 @@ use crate::kernel::memory::Dense;
 use crate::kernel::simd::{Block, Lanes, blocks, flat_mut, simd};
 use crate::kernel::sums::argmax;
 use crate::space::Space;
-use crate::space::metric::{Origin, Reader, Strided, View};
+use crate::space::metric::Strided;
+use crate::space::reader::{Origin, Reader, View};
 
 /// Particles are chosen among at most this many times their number, to bound the time.
 const CHOICE: usize = 64;

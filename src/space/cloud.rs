@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::driver::Strided;
+use crate::kernel::runtime::chunks;
 use crate::kernel::simd::{Block, Lanes, Real, flat, flat_mut, simd};
-use crate::kernel::sums::runs;
+use crate::kernel::sums::{Totals, runs};
+use crate::kernel::transpose::{from_blocks, to_blocks};
 
 /// Points in groups of [`Real::LANES`], with one block for each coordinate of a group.
 ///
@@ -34,14 +36,16 @@ impl<T: Real> Cloud<T> {
 
     /// Replaces the points by as many others.
     pub fn set_rows(&mut self, rows: &[T]) {
-        simd!(T, |_z| match self.width {
-            // With a known width the compiler transposes by shuffles.
-            1 => transpose(rows, 1, &mut self.blocks),
-            2 => transpose(rows, 2, &mut self.blocks),
-            3 => transpose(rows, 3, &mut self.blocks),
-            4 => transpose(rows, 4, &mut self.blocks),
-            width => transpose(rows, width, &mut self.blocks),
-        });
+        to_blocks(rows, self.width, &mut self.blocks);
+    }
+
+    /// Each point in every lane of a group of its own.
+    pub fn spread(&self) -> Self {
+        let mut spread = Self::zeros(self.count * T::LANES, self.width);
+        for (index, group) in spread.blocks.chunks_exact_mut(self.width).enumerate() {
+            self.broadcast(index, 0..self.width, group);
+        }
+        spread
     }
 
     /// Changes the number of points, leaving their coordinates arbitrary.
@@ -52,11 +56,7 @@ impl<T: Real> Cloud<T> {
 
     /// Writes the points as rows.
     pub fn write_rows(&self, rows: &mut [T]) {
-        for (group, rows) in self.blocks.chunks(self.width).zip(rows.chunks_mut(self.width * T::LANES)) {
-            for (lane, row) in rows.chunks_exact_mut(self.width).enumerate() {
-                row.iter_mut().zip(group).for_each(|(x, block)| *x = block[lane]);
-            }
-        }
+        from_blocks(&self.blocks, self.width, rows);
     }
 
     /// The number of groups.
@@ -97,72 +97,112 @@ impl<T: Real> Cloud<T> {
         });
     }
 
-    /// Sets `out[c] = Σⱼ factors[j] · point[j][c]` for each of `coordinates`.
-    pub fn combine(&self, factors: &[Block<T>], coordinates: Range<usize>, out: &mut [f64]) {
-        out[coordinates.clone()].fill(0.0);
-        self.add_steps(None, factors, 1.0, coordinates, out);
+    /// The blocks of one group.
+    #[inline(always)]
+    pub fn group(&self, group: usize) -> &[Block<T>] {
+        &self.blocks[group * self.width..][..self.width]
     }
 
-    /// Adds `scale` times the same sum to `out`, with the points measured from `origin`.
-    pub fn add_steps(
+    /// Sets `out[c] = Σⱼ factors[j] · (point[j][c] − origin[c])` for each of `coordinates`, lane by lane.
+    pub fn combine(
         &self,
         origin: Option<&[Block<T>]>,
         factors: &[Block<T>],
-        scale: f64,
         coordinates: Range<usize>,
-        out: &mut [f64],
+        out: &mut [Block<T>],
     ) {
-        simd!(T, |z| for run in runs(factors.len()) {
-            // Four sums at a time hide the latency of each.
-            for start in coordinates.clone().step_by(4) {
-                let columns = [0, 1, 2, 3].map(|k| (start + k).min(coordinates.end - 1));
-                let (mut sums, mut from) = ([z; 4], [z; 4]);
-                if let Some(origin) = origin {
-                    for k in 0..4 {
-                        from[k] = z.load(&origin[columns[k]]);
-                    }
-                }
-                for i in run.clone() {
-                    let (factor, group) = (z.load(&factors[i]), &self.blocks[i * self.width..][..self.width]);
-                    for k in 0..4 {
-                        sums[k] = factor.fma(z.load(&group[columns[k]]) - from[k], sums[k]);
-                    }
-                }
-                for (out, sum) in out[start..coordinates.end].iter_mut().zip(sums) {
-                    *out += scale * sum.sum();
-                }
+        // Several sums at a time hide the latency of each.
+        for own in chunks(coordinates.len(), 4) {
+            let own = coordinates.start + own.start..coordinates.start + own.end;
+            let (points, origin) = (self.all().skip(own.start), origin.map(|origin| &origin[own.clone()]));
+            match own.len() {
+                1 => combine::<T, 1>(points, origin, factors, &mut out[own]),
+                2 => combine::<T, 2>(points, origin, factors, &mut out[own]),
+                3 => combine::<T, 3>(points, origin, factors, &mut out[own]),
+                _ => combine::<T, 4>(points, origin, factors, &mut out[own]),
             }
-        });
+        }
     }
 
-    /// Sets `out[j] = ⟨point[j], v⟩`, over `coordinates`; `v` is the same in every lane.
-    pub fn project(&self, v: &[Block<T>], coordinates: Range<usize>, out: &mut [Block<T>]) {
-        let v = &v[coordinates.clone()];
-        simd!(T, |z| for (group, out) in self.blocks.chunks_exact(self.width).zip(out) {
-            super::geometry::inner(z, &group[coordinates.clone()], v).store(out);
-        });
+    /// Sets `out[j] = ⟨point[j] − origin, v⟩`, over `coordinates`.
+    pub fn project(
+        &self,
+        origin: Option<&[Block<T>]>,
+        v: &[Block<T>],
+        coordinates: Range<usize>,
+        out: &mut [Block<T>],
+    ) {
+        for own in chunks(coordinates.len(), 4) {
+            let (add, own) = (own.start > 0, coordinates.start + own.start..coordinates.start + own.end);
+            let (points, origin) = (self.all().skip(own.start), origin.map(|origin| &origin[own.clone()]));
+            match own.len() {
+                1 => project::<T, 1>(points, origin, &v[own], add, out),
+                2 => project::<T, 2>(points, origin, &v[own], add, out),
+                3 => project::<T, 3>(points, origin, &v[own], add, out),
+                _ => project::<T, 4>(points, origin, &v[own], add, out),
+            }
+        }
     }
 }
 
+/// `N` coordinates of a point in registers, or zeros.
 #[inline(always)]
-fn transpose<T: Real>(rows: &[T], width: usize, blocks: &mut [Block<T>]) {
-    let whole = rows.chunks_exact(width * T::LANES);
-    let rest = whole.remainder();
-    for (rows, group) in whole.zip(blocks.chunks_exact_mut(width)) {
-        for (c, block) in group.iter_mut().enumerate() {
-            let mut column = Block::ZERO;
-            for lane in 0..T::LANES {
-                column[lane] = rows[lane * width + c];
+fn held<V: Lanes, const N: usize>(z: V, point: Option<&[Block<V::T>]>) -> [V; N] {
+    let mut held = [z; N];
+    for (held, block) in held.iter_mut().zip(point.map_or(&[][..], |point| &point[..N])) {
+        *held = z.load(block);
+    }
+    held
+}
+
+fn combine<T: Real, const N: usize>(
+    points: Strided<T>,
+    origin: Option<&[Block<T>]>,
+    factors: &[Block<T>],
+    out: &mut [Block<T>],
+) {
+    simd!(T, |z| {
+        let (points, origin) = (points, held::<_, N>(z, origin));
+        let mut totals = Totals::<_, N>::new(z);
+        for run in runs(factors.len()) {
+            let mut sums = [z; N];
+            for (i, factor) in run.clone().zip(&factors[run]) {
+                for (c, block) in points.at(i, N).iter().enumerate() {
+                    sums[c] = z.load(factor).fma(z.load(block) - origin[c], sums[c]);
+                }
             }
-            *block = column;
+            totals.add(sums);
         }
-    }
-    if !rest.is_empty() {
-        let (last, start) = (rest.len() / width - 1, blocks.len() - width);
-        for (c, block) in blocks[start..].iter_mut().enumerate() {
-            block.iter_mut().enumerate().for_each(|(lane, x)| *x = rest[lane.min(last) * width + c]);
+        for (sum, out) in totals.sums.iter().zip(out) {
+            sum.store(out);
         }
-    }
+    });
+}
+
+fn project<T: Real, const N: usize>(
+    points: Strided<T>,
+    origin: Option<&[Block<T>]>,
+    v: &[Block<T>],
+    add: bool,
+    out: &mut [Block<T>],
+) {
+    simd!(T, |z| {
+        let (points, add, origin, v) = (points, add, held::<_, N>(z, origin), held::<_, N>(z, Some(v)));
+        for (i, out) in out.iter_mut().enumerate() {
+            let mut sum = if add { z.load(out) } else { z };
+            for (c, block) in points.at(i, N).iter().enumerate() {
+                sum = (z.load(block) - origin[c]).fma(v[c], sum);
+            }
+            sum.store(out);
+        }
+    });
+}
+
+/// Sets each number of `out` to the sum of the lanes of a block.
+pub fn sum_lanes<T: Real>(blocks: &[Block<T>], out: &mut [f64]) {
+    simd!(T, |z| for (block, out) in blocks.iter().zip(out) {
+        *out = z.load(block).sum();
+    });
 }
 
 /// Puts each number of `values` in every lane of a block.
@@ -172,7 +212,7 @@ pub fn broadcast<T: Real>(values: impl IntoIterator<Item = f64>, out: &mut [Bloc
     });
 }
 
-/// Adds `factors[j] · v` to each point `j` of the blocks of a cloud; `v` is the same in every lane.
+/// Adds `factors[j] · v` to each point `j` of the blocks of a cloud.
 pub fn add_outer<T: Real>(factors: &[Block<T>], v: &[Block<T>], blocks: &mut [Block<T>]) {
     simd!(T, |z| for (factor, group) in factors.iter().zip(blocks.chunks_exact_mut(v.len())) {
         super::geometry::add_scaled(z, z.load(factor), v, group);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use tch::{Kind, Tensor};
 
-use super::metric::View;
+use super::reader::View;
 use super::{Manifold, ROUNDING, Space};
 use crate::kernel::cuda::{Address, File, Gpu, Program, Teams, source};
 

@@ -14,8 +14,9 @@ use crate::kernel::sums::{first, runs};
 pub struct Strided<'a, T>(pub &'a [Block<T>], pub usize);
 
 impl<'a, T> Strided<'a, T> {
+    /// The coordinates of group `i`.
     #[inline(always)]
-    fn at(&self, i: usize, width: usize) -> &'a [Block<T>] {
+    pub fn at(&self, i: usize, width: usize) -> &'a [Block<T>] {
         &self.0[i * self.1..][..width]
     }
 
@@ -75,6 +76,7 @@ pub trait Kernels<T>: Send {
     fn read(&self, points: StridedMut<T>, count: usize) -> Option<usize>;
     fn apply(&self, step: Step<T>, out: &mut [Block<T>]);
     fn squared(&self, pairs: Pairs<T>, squares: Squares<T>);
+    fn bend(&self, pairs: Pairs<T>, squared: &mut [Block<T>]);
     fn log(&self, pairs: Pairs<T>, u: StridedMut<T>, curvature: StridedMut<T>, squares: Squares<T>);
     fn pull(&self, pairs: Pairs<T>, b: &[Block<T>], factor: f64, along: Direction<T>, out: StridedMut<T>);
     fn hessian(&self, u: Strided<T>, curvature: Strided<T>, w: &[Block<T>], v: &[Block<T>], out: &mut [f64]);
@@ -148,6 +150,15 @@ impl<G: Geometry, T: Real> Kernels<T> for Driver<G, T> {
             let (width, spare) = (geometry.width(), &mut memory[geometry.width()..]);
             for i in 0..squares.out.len() {
                 squares.put(z, i, geometry.squared(z, x.at(i, width), y.at(i, width), spare));
+            }
+        })
+    }
+
+    fn bend(&self, pairs: Pairs<T>, squared: &mut [Block<T>]) {
+        simd!(T, |z| {
+            let ([x, y], width) = (pairs, self.geometry.width());
+            for (i, block) in squared.iter_mut().enumerate() {
+                self.geometry.bend(z, z.load(block), x.at(i, width), y.at(i, width)).store(block);
             }
         })
     }

@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use super::Manifold;
 use super::cloud::Cloud;
 use super::metric::{Metric, Strided};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 
-/// Wide points in a flat space are measured from this many at once, so that each is loaded that much less often.
+/// Straight distances between wide points are measured from this many at once, so that each is loaded that much
+/// less often.
 const TOGETHER: usize = 6;
 const WIDE: usize = 5;
 
@@ -23,12 +25,12 @@ pub struct Fan<T> {
 }
 
 impl<T: Real> Fan<T> {
-    /// For distances to `count` points, which are the same in every call if `shared`.
-    pub fn new(metric: &Metric<T>, count: usize, shared: bool) -> Self {
+    /// For distances to `groups` groups of points, which are the same in every call if `shared`.
+    pub fn new(metric: &Metric<T>, groups: usize, shared: bool) -> Self {
+        let is_straight = |manifold: Manifold| manifold.is_flat() || manifold == Manifold::Sphere;
         let is_plain =
-            matches!(&metric.parts[..], [only] if only.factor.manifold.is_flat() && only.factor.scale() == 1.0);
+            matches!(&metric.parts[..], [only] if only.factor.scale() == 1.0 && is_straight(only.factor.manifold));
         let together = shared && is_plain && metric.width >= WIDE;
-        let groups = count.div_ceil(T::LANES);
         Self {
             point: vec![Block::ZERO; metric.width],
             squared: vec![Block::ZERO; groups * if together { TOGETHER } else { 1 }],
@@ -39,7 +41,7 @@ impl<T: Real> Fan<T> {
         }
     }
 
-    /// Measures from point `index` of `from`, which must be the same cloud in every call.
+    /// Measures from point `index` of `from`, which must be the same cloud in every call, with a rising `index`.
     pub fn measure(&mut self, metric: &Metric<T>, from: &Cloud<T>, index: usize, to: &Cloud<T>) {
         from.broadcast(index, 0..from.width, &mut self.point);
         self.index = index;
@@ -47,9 +49,16 @@ impl<T: Real> Fan<T> {
             self.held = index..index + 1;
             return metric.squared([Strided(&self.point, 0), to.all()], &mut self.squared[..self.groups]);
         }
-        if self.held.contains(&index) {
-            return;
+        if !self.held.contains(&index) {
+            self.measure_together(from, index, to);
         }
+        if !metric.parts[0].factor.manifold.is_flat() {
+            let squared = &mut self.squared[(index - self.held.start) * self.groups..][..self.groups];
+            metric.parts[0].kernels.bend([Strided(&self.point, 0), to.all()], squared);
+        }
+    }
+
+    fn measure_together(&mut self, from: &Cloud<T>, index: usize, to: &Cloud<T>) {
         self.held = index..index + TOGETHER;
         for (c, out) in self.coordinates.iter_mut().enumerate() {
             *out = std::array::from_fn(|k| from.get((index + k).min(from.count - 1), c));
@@ -68,7 +77,13 @@ impl<T: Real> Fan<T> {
         });
     }
 
-    /// What [`Fan::measure`] last found.
+    /// Measures lane by lane, from the points of one `group` of `from`.
+    pub fn measure_across(&mut self, metric: &Metric<T>, from: &Cloud<T>, group: usize, to: &Cloud<T>) {
+        self.point.copy_from_slice(from.group(group));
+        metric.squared([Strided(&self.point, 0), to.all()], &mut self.squared[..self.groups]);
+    }
+
+    /// What was last measured.
     #[inline(always)]
     pub fn squared(&self) -> &[Block<T>] {
         &self.squared[(self.index - self.held.start) * self.groups..][..self.groups]

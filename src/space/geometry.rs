@@ -75,6 +75,12 @@ pub trait Geometry: Send + 'static {
         sum
     }
 
+    /// The same, given the `straight` one. Only a geometry that [`Fan`](super::fan::Fan) knows is asked.
+    #[inline(always)]
+    fn bend<V: Lanes>(&self, _z: V, straight: V, _x: &Points<V>, _y: &Points<V>) -> V {
+        straight
+    }
+
     /// Writes `u = logₓ y` and the `curvature` along it, and returns `|u|²`.
     #[inline(always)]
     fn log<V: Lanes>(&self, z: V, [x, y]: [&Points<V>; 2], [u, _curvature, _spare]: [&mut Points<V>; 3]) -> V {

@@ -21,6 +21,7 @@ struct Geodesic<V> {
     distance: V,
     /// `distance / sinh(distance)`.
     shrink: V,
+    sinh: V,
     cosh: V,
 }
 
@@ -33,16 +34,17 @@ impl<V: Lanes> Geodesic<V> {
             (alpha, beta, chord) = ((-x).fma(x, alpha), (-y).fma(y, beta), (y - x).fma(y - x, chord));
         }
         let squared = chord / (alpha * beta);
-        let (half_sinh, half_cosh) = (squared.sqrt(), (squared + 1.0).sqrt());
-        let half = ln_1p(half_sinh + squared / (half_cosh + 1.0));
-        let shrink = (half / (half_sinh * half_cosh)).or_else(squared.positive(), z.splat(1.0));
-        Self { alpha, beta, chord, distance: half * 2.0, shrink, cosh: squared * 2.0 + 1.0 }
+        // `squared` is `sinh²(distance / 2)`.
+        let sinh = squared.fma(squared, squared).sqrt() * 2.0;
+        let distance = ln_1p(squared.fma(z.splat(2.0), sinh));
+        let shrink = (distance / sinh).or_else(squared.positive(), z.splat(1.0));
+        Self { alpha, beta, chord, distance, shrink, sinh, cosh: squared * 2.0 + 1.0 }
     }
 
     /// Writes the unit tangent at `x`, times `length`.
     #[inline(always)]
     fn direction(&self, z: V, [x, y]: [&Points<V>; 2], length: V, out: &mut Points<V>) {
-        let factor = length * (self.chord * self.alpha.fma(self.beta, self.chord)).sqrt().inverse_or_zero();
+        let factor = length * (self.alpha * self.beta * self.sinh * 0.5).inverse_or_zero();
         for ((x, y), out) in x.iter().zip(y).zip(out) {
             ((self.alpha * (z.load(y) - z.load(x)) - self.chord * z.load(x)) * factor).store(out);
         }

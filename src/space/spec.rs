@@ -106,6 +106,11 @@ impl Space {
         self.factors.iter().all(|factor| factor.manifold.is_flat())
     }
 
+    /// About how many simple operations it takes to read or measure a point.
+    pub(crate) fn cost(&self) -> usize {
+        self.factors.iter().map(|f| f.width() * if f.manifold.is_matrix() { 4 * f.size } else { 1 }).sum()
+    }
+
     /// The space of embedded points.
     pub(crate) fn embedding(&self) -> Self {
         Self { factors: self.factors.iter().map(Factor::embedding).collect() }

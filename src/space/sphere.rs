@@ -1,5 +1,7 @@
 //! Unit vectors. Rotations use the same code, with opposite points made one.
 
+use std::f64::consts::PI;
+
 use tch::Tensor;
 
 use super::ROUNDING;
@@ -7,7 +9,7 @@ use super::formula::{self, Formula, root, total, where_positive};
 use super::geometry::{
     Along, Geometry, Points, add_scaled, constant_curvature_hessian, inner, record_curvature, scale,
 };
-use crate::kernel::elementary::angle;
+use crate::kernel::elementary::stretch;
 use crate::kernel::simd::{Lanes, Real};
 
 /// Unit vectors of width `M`, or of the width inside if `M` is 0.
@@ -54,29 +56,59 @@ struct Arc<V> {
     copy: V,
     /// `|y − side·x|²`.
     chord: V,
-    sin: V,
+    sin_squared: V,
     cos: V,
-    angle: V,
+    /// The squared distance.
+    squared: V,
+    /// `angle / sin`. At a half turn no direction is preferred, and 0 gives a zero gradient.
+    stretch: V,
+}
+
+/// `|y + sign·x|²`.
+#[inline(always)]
+fn chord<V: Lanes>(z: V, sign: f64, x: &Points<V>, y: &Points<V>) -> V {
+    let mut sum = z;
+    for (x, y) in x.iter().zip(y) {
+        let step = z.load(y) + z.load(x) * sign;
+        sum = step.fma(step, sum);
+    }
+    sum
 }
 
 impl<V: Lanes> Arc<V> {
     #[inline(always)]
     fn new<R: Round>(z: V, x: &Points<V>, y: &Points<V>) -> Self {
-        let (mut near, mut far) = (z, z);
-        for (x, y) in x.iter().zip(y) {
-            let (minus, plus) = (z.load(y) - z.load(x), z.load(y) + z.load(x));
-            (near, far) = (minus.fma(minus, near), plus.fma(plus, far));
-        }
-        let (sin, cos, one) = ((near * far).sqrt() * 0.5, (far - near) * 0.25, z.splat(1.0));
-        let side = one.copysign(cos);
-        let (copy, cos) = if R::PROJECTIVE { (side, cos.abs()) } else { (one, cos) };
-        Self { side, copy, chord: near.min(far), sin, cos, angle: angle(sin, cos) }
+        Self::with_chord::<R>(z, chord(z, -1.0, x, y), x, y)
     }
 
-    /// `angle / sin`. At a half turn no direction is preferred, and 0 gives a zero gradient.
     #[inline(always)]
-    fn stretch(&self) -> V {
-        (self.angle / self.sin).or_else(self.sin.positive(), self.sin.splat(1.0).only(self.cos.positive()))
+    fn with_chord<R: Round>(z: V, near: V, x: &Points<V>, y: &Points<V>) -> Self {
+        // The two chords' squares sum to 4, which gives the second well enough unless it is short.
+        let (mut far, is_short, one) = (z.splat(4.0) - near, z.splat(3.0).lt(near), z.splat(1.0));
+        if x.len() <= 4 {
+            far = chord(z, 1.0, x, y);
+        } else if V::bits(is_short) != 0 {
+            far = chord(z, 1.0, x, y).or_else(is_short, far);
+        }
+        let (chord, is_near) = (near.min(far), near.le(far));
+        let (side, haversine) = (one.or_else(is_near, -one), chord * 0.25);
+        let (sin_squared, cos, stretch) =
+            ((-haversine).fma(chord, chord), chord.fma(z.splat(-0.5), one), stretch(haversine));
+        if R::PROJECTIVE {
+            return Self {
+                side,
+                copy: side,
+                chord,
+                sin_squared,
+                cos,
+                squared: stretch * stretch * sin_squared * 4.0,
+                stretch,
+            };
+        }
+        let sin = sin_squared.sqrt();
+        let angle = (stretch * sin).or_else(is_near, (-stretch).fma(sin, z.splat(PI)));
+        let stretch = stretch.or_else(is_near, (angle / sin).only(sin.positive()));
+        Self { side, copy: one, chord, sin_squared, cos: cos * side, squared: angle * angle, stretch }
     }
 }
 
@@ -144,32 +176,35 @@ impl<R: Round> Geometry for R {
 
     #[inline(always)]
     fn squared<V: Lanes>(&self, z: V, x: &Points<V>, y: &Points<V>, _: &mut Points<V>) -> V {
-        let distance = Arc::new::<R>(z, x, y).angle * radius::<R>();
-        distance * distance
+        Arc::new::<R>(z, x, y).squared
+    }
+
+    #[inline(always)]
+    fn bend<V: Lanes>(&self, z: V, straight: V, x: &Points<V>, y: &Points<V>) -> V {
+        Arc::with_chord::<R>(z, straight, x, y).squared
     }
 
     #[inline(always)]
     fn log<V: Lanes>(&self, z: V, [x, y]: [&Points<V>; 2], [u, curvature, _]: [&mut Points<V>; 3]) -> V {
         let arc = Arc::new::<R>(z, x, y);
-        let (stretch, distance) = (arc.stretch(), arc.angle * radius::<R>());
-        let (factor, lift) = (stretch * arc.copy * radius::<R>(), arc.side * arc.chord * 0.5);
+        let (factor, lift) = (arc.stretch * arc.copy * radius::<R>(), arc.side * arc.chord * 0.5);
         for ((x, y), u) in x.iter().zip(y).zip(u) {
             let x = z.load(x);
             (lift.fma(x, (-arc.side).fma(x, z.load(y))) * factor).store(u);
         }
-        record_curvature(stretch * arc.cos, distance * distance, curvature);
-        distance * distance
+        record_curvature(arc.stretch * arc.cos, arc.squared, curvature);
+        arc.squared
     }
 
     #[inline(always)]
     fn pull<V: Lanes>(&self, z: V, [x, y]: [&Points<V>; 2], b: V, along: Along<V>, [out, _]: [&mut Points<V>; 2]) {
         // Terms along `y` are left out, since `read_back` removes them.
         let arc = Arc::new::<R>(z, x, y);
-        let stretch = arc.stretch();
+        let stretch = arc.stretch;
         let mut radial = b * stretch * radius::<R>();
         if let Some((a, v)) = along {
             let a = a * arc.copy;
-            let bend = (-stretch * arc.cos + 1.0) * (arc.sin * arc.sin).inverse_or_zero();
+            let bend = (-stretch * arc.cos + 1.0) * arc.sin_squared.inverse_or_zero();
             let mut height = z;
             for ((x, y), v) in x.iter().zip(y).zip(v) {
                 height = (-arc.side).fma(z.load(x), z.load(y)).fma(z.load(v), height);

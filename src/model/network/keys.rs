@@ -51,7 +51,7 @@ pub fn masses(queries: &[Tensor], keys: &[&Keys], prior: &Tensor) -> Tensor {
     let mut masses = Fresh::<f32>::empty(&[queries[0].0.len(), count]);
     parallel_rows(masses.numbers(), count, count * keys.len(), |share, out| {
         let metric = Metric::new(&Factor { manifold: Manifold::Euclidean, size: LATENT as usize, scale: None }.into());
-        let mut fans: Vec<_> = keys.iter().map(|_| Fan::new(&metric, count, share.len() > 1)).collect();
+        let mut fans: Vec<_> = keys.iter().map(|_| Fan::new(&metric, groups, share.len() > 1)).collect();
         let mut sums = blocks::<f32>(0);
         for (own, out) in chunks(share.len(), TILE).zip(out.chunks_mut(TILE * count)) {
             sums.clear();

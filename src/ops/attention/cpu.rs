@@ -2,7 +2,8 @@ use ndarray::Array2;
 
 use crate::kernel::gemm::{matrix, multiply};
 use crate::ops::measure::prelude::*;
-use crate::space::cloud::{add_outer, broadcast};
+use crate::space::cloud::add_outer;
+use crate::space::geometry::add_scaled;
 
 /// Whether a matrix product is faster than a sum for each row.
 pub fn is_wide(measure: &Measure) -> bool {
@@ -19,11 +20,9 @@ struct Centred<T> {
 
 impl<T: Real> Centred<T> {
     fn new(walk: &Walk<T>) -> Self {
-        let (cloud, mut rows) = (&walk.particles, walk.given(0).to_vec());
-        if walk.measure.space.only() != Some(crate::Manifold::Euclidean) {
-            rows.resize(cloud.count * cloud.width, T::zero());
-            cloud.write_rows(&mut rows);
-        }
+        let cloud = &walk.particles;
+        let mut rows = vec![T::zero(); cloud.count * cloud.width];
+        cloud.write_rows(&mut rows);
         // A coordinate is moved only if that is exact: if it is within a factor of 2 of the first in all particles.
         let centre = |(c, &first): (usize, &T)| {
             let is_near = |x: &T| (0.5..=2.0).contains(&(*x / first).wide());
@@ -39,14 +38,44 @@ impl<T: Real> Centred<T> {
     }
 }
 
+/// Sets `out` to the expectation of the particles, plus that of the steps to them from there if `spare` has room
+/// for those. That second pass keeps every digit far from the origin.
+pub fn expectation<T: Real>(row: &Row<T>, out: &mut [Block<T>], spare: &mut [Block<T>]) {
+    row.particles.combine(None, row.mass, 0..out.len(), out);
+    row.sum_each(out);
+    row.particles.combine(Some(out), row.mass, 0..spare.len(), spare);
+    row.sum_each(spare);
+    simd!(T, |z| add_scaled(z, z.splat(1.0), spare, out));
+}
+
+/// Gives the slopes of `⟨v, expectation − origin⟩`.
+pub fn expectation_back<T: Real>(row: &Row<T>, origin: Option<&[Block<T>]>, v: &[Block<T>], slopes: &mut Slopes<T>) {
+    row.particles.project(origin, v, 0..v.len(), slopes.mass);
+    if let Some(out) = &mut slopes.particles {
+        add_outer(row.mass, v, out);
+    }
+}
+
+/// The walk for a fold that is linear in the particles.
+pub fn linear<'a, T: Real>(
+    call: &Call,
+    measure: &'a Measure,
+    needs: Needs,
+    back: Option<&Backward>,
+) -> Result<Walk<'a, T>> {
+    let walk = Walk::new(call, measure, needs)?;
+    Ok(if back.is_some_and(|back| back.wants("particles") || back.wants("weights")) { walk } else { walk.averaged() })
+}
+
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let measure = Measure::new(call)?;
-    let walk = Walk::<T>::new(call, &measure, View::Embedded)?;
-    let (width, nothing) = (walk.particles.width, T::nan());
+    let needs = if is_wide(&measure) { Needs::SCORES.whole(0) } else { Needs::MASS };
+    let walk = linear::<T>(call, &measure, needs.embedded(), None)?;
+    let width = walk.particles.width;
     if is_wide(&measure) {
         let Centred { rows, centre } = &Centred::new(&walk);
         let mut stage = |tile: Tile<T>| multiply(tile.mass, matrix(rows, width), tile.out, false);
-        return walk.lazy().forward([width, 0], nothing, Some((width, &mut stage)), || {
+        return walk.forward([Per::Row(width), Per::Row(0)], T::nan(), Some((width, &mut stage)), |_| {
             |row: &Row<T>, out: &mut [T], _: &mut [T]| {
                 out.iter_mut()
                     .zip(flat(row.staged).iter().zip(centre))
@@ -55,11 +84,11 @@ pub fn forward<T: Real>(call: &Call) -> Result<Results> {
             }
         });
     }
-    walk.forward([width, 0], nothing, None, || {
-        let mut sums = vec![0.0; width];
+    walk.forward([Per::Row(width), Per::Row(0)], T::nan(), None, |_| {
+        let mut x = walk.point();
         move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
-            row.particles.combine(row.mass, 0..width, &mut sums);
-            out.iter_mut().zip(&sums).for_each(|(out, &sum)| *out = T::of(sum));
+            expectation(row, &mut x, &mut []);
+            row.write(&x, out);
             Ok(())
         }
     })
@@ -67,12 +96,13 @@ pub fn forward<T: Real>(call: &Call) -> Result<Results> {
 
 pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let measure = Measure::new(call)?;
-    let walk = Walk::<T>::new(call, &measure, View::Embedded)?.staging_mass(back.wants("particles"));
+    let needs = if is_wide(&measure) { Needs::MASS.whole(0) } else { Needs::MASS };
+    let walk = linear::<T>(call, &measure, needs.embedded(), Some(back))?.staging_mass(back.wants("particles"));
     let (width, wide) = (walk.particles.width, is_wide(&measure).then(|| Centred::new(&walk).rows));
     // Rows with no mass have NaN outputs, whose upstream gradient may be NaN too. Only a product would see them.
     let is_exposed = wide.is_some() && back.wants("particles");
     let upstream =
-        if is_exposed { back.upstream.masked_fill(&back.output.isnan(), 0.0) } else { back.upstream.alias() };
+        if is_exposed { back.upstream.masked_fill(&back.output.isnan(), 0.0) } else { back.upstream.shallow_clone() };
     let upstream = &Dense::<T>::new(&upstream)[..];
     let mut stage = |tile: Tile<T>| {
         let upstream = matrix(&upstream[tile.rows.start * width..tile.rows.end * width], width);
@@ -83,17 +113,14 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
             slope.indexed_iter().for_each(|((index, c), &x)| *out.get_mut(index, c) += x);
         }
     };
-    walk.backward(call, back, wide.is_some().then_some((measure.count(), &mut stage)), || {
+    walk.backward(back, wide.is_some().then_some((walk.count, &mut stage)), |_| {
         let mut v = walk.point();
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
-            if !row.staged.is_empty() {
+            if row.staged.is_empty() {
+                row.read(upstream, &mut v);
+                expectation_back(row, None, &v, slopes);
+            } else {
                 slopes.mass.copy_from_slice(row.staged);
-                return Ok(());
-            }
-            broadcast(upstream[row.index * width..][..width].iter().map(|x| x.wide()), &mut v);
-            row.particles.project(&v, 0..width, slopes.mass);
-            if let Some(out) = &mut slopes.particles {
-                add_outer(row.mass, &v, out);
             }
             Ok(())
         }

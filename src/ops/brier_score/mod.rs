@@ -30,7 +30,8 @@ impl Operator for BrierScore {
     }
 
     fn plan(&self, call: &Call) -> Result<Plan> {
-        Ok(Measure::new(call)?.plan(&[]))
+        let measure = Measure::new(call)?;
+        Ok(measure.plan(&[]).saving(measure.per_row(&[cpu::SAVED as i64]), call.kind()))
     }
 
     fn cuda(&self) -> Option<&dyn Kernels> {

@@ -34,8 +34,7 @@ impl Operator for CrossEntropy {
         let bandwidth = call.number("bandwidth");
         ensure!(bandwidth >= 0.0, "`bandwidth` expected at least 0, got {bandwidth}");
         let measure = Measure::new(call)?;
-        // Saves the logarithm of the softmax's denominator.
-        Ok(measure.plan(&[]).saving(measure.per_row(&[]), call.kind()))
+        Ok(measure.plan(&[]).saving(measure.per_row(&[cpu::SAVED as i64]), call.kind()))
     }
 
     fn cuda(&self) -> Option<&dyn Kernels> {

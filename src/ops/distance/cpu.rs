@@ -7,14 +7,14 @@ use tch::Tensor;
 
 use super::Pairing;
 use super::broadcast::{Broadcast, Segment};
-use super::outer::Outer;
+use super::fanned::Fanned;
 use crate::kernel::memory::{Dense, Fresh};
 use crate::kernel::runtime::{chunks, cut, parallel, parallel_rows, ranges};
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
 use crate::ops::call::elements;
 use crate::ops::operator::Backward;
 use crate::space::cloud::Cloud;
-use crate::space::metric::{Origin, Reader, View};
+use crate::space::reader::{Origin, Reader, View};
 
 /// Coordinates in a batch of points.
 const BATCH: usize = 4096;
@@ -49,7 +49,7 @@ impl<'a, T: Real> Side<'a, T> {
         let (width, Origin(name, shape, _)) = (out.width, self.origin);
         out.resize(batch.len());
         let Some((cloud, broadcast)) = &self.repeated else {
-            return reader.read_into(self.rows(batch, width), Origin(name, shape, batch.start), out);
+            return reader.read_into(self.rows(batch, width), 1, Origin(name, shape, batch.start), out);
         };
         simd!(T, |z| broadcast.segments(
             batch.clone(),
@@ -85,8 +85,8 @@ fn batches(share: Range<usize>, width: usize) -> impl Iterator<Item = (Range<usi
 }
 
 pub fn forward<T: Real>(pairing: &Pairing, points: [&Tensor; 2]) -> Result<Tensor> {
-    if let Some(outer) = Outer::<T>::new(pairing, points)? {
-        return Ok(outer.forward());
+    if let Some(fanned) = Fanned::new(pairing) {
+        return fanned.forward::<T>(points);
     }
     let (sides, width) = (Side::<T>::both(pairing, points)?, pairing.space.width());
     let mut out = Fresh::<T>::empty(&[elements(&pairing.sizes)]);
@@ -108,15 +108,15 @@ pub fn forward<T: Real>(pairing: &Pairing, points: [&Tensor; 2]) -> Result<Tenso
     Ok(out.tensor())
 }
 
-/// The gradient for each array of points whose name `back` wants.
-pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &Backward) -> Result<[Option<Tensor>; 2]> {
-    if let Some(outer) = Outer::<T>::new(pairing, points)? {
-        return Ok(outer.backward(back));
+/// Gives the gradient for each array of points whose name `back` wants.
+pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &mut Backward) -> Result<()> {
+    if let Some(fanned) = Fanned::new(pairing) {
+        return fanned.backward::<T>(points, back);
     }
     let (sides, width) = (Side::<T>::both(pairing, points)?, pairing.space.width());
     let (output, upstream) = (&Dense::<T>::new(&back.output)[..], &Dense::<T>::new(&back.upstream)[..]);
-    let (shares, mut gradients) = (ranges(output.len(), 4 * width), [None, None]);
-    for (i, side) in sides.iter().enumerate().filter(|(i, _)| back.wants(pairing.names[*i])) {
+    let (shares, wanted) = (ranges(output.len(), 4 * width), pairing.names.map(|name| back.wants(name)));
+    for (i, side) in sides.iter().enumerate().filter(|(i, _)| wanted[*i]) {
         let mut out = Fresh::<T>::empty(&[side.given.len()]);
         let pieces = cut(out.numbers(), if side.repeated.is_some() { 0 } else { width }, &shares);
         let sums = parallel(shares.iter().cloned().zip(pieces), |(share, out)| -> Result<Cloud<f64>> {
@@ -138,6 +138,7 @@ pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &Backwar
                 match &side.repeated {
                     None => reader.read_back(
                         side.rows(&batch, width),
+                        1,
                         &slope.blocks,
                         &mut out[part.start * width..part.end * width],
                     ),
@@ -152,11 +153,11 @@ pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &Backwar
             for (index, c) in (0..cloud.count).flat_map(|index| (0..width).map(move |c| (index, c))) {
                 *slope.get_mut(index, c) = T::of(sums.iter().map(|sum| sum.get(index, c)).sum());
             }
-            Reader::new(&pairing.space, View::Intrinsic).read_back(&side.given, &slope.blocks, out.numbers());
+            Reader::new(&pairing.space, View::Intrinsic).read_back(&side.given, 1, &slope.blocks, out.numbers());
         }
-        gradients[i] = Some(out.tensor());
+        back.set(pairing.names[i], out.tensor());
     }
-    Ok(gradients)
+    Ok(())
 }
 
 /// Adds the slope of each element of `batch` to the sum for the point that it used.

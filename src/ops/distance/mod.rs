@@ -3,7 +3,7 @@
 mod broadcast;
 pub(super) mod cpu;
 pub(super) mod cuda;
-mod outer;
+mod fanned;
 
 use anyhow::{Result, ensure};
 use tch::Tensor;
@@ -85,12 +85,6 @@ impl Operator for Distance {
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
         let (pairing, points) = (Pairing::new(call)?, [call.tensor("a"), call.tensor("b")]);
-        let gradients = with_real!(call.kind(), |T| cpu::backward::<T>(&pairing, points, back))?;
-        pairing
-            .names
-            .into_iter()
-            .zip(gradients)
-            .for_each(|(name, found)| found.into_iter().for_each(|found| back.set(name, found)));
-        Ok(())
+        with_real!(call.kind(), |T| cpu::backward::<T>(&pairing, points, back))
     }
 }

@@ -1,13 +1,12 @@
-use super::Centre;
 use super::descent::{Descent, Newton};
 use super::local::{Local, Problem, norm};
 use super::restart::{in_doubt, search};
 use super::sorted::Sorted;
+use super::{Centre, flat_mean};
 use crate::kernel::sums::argmax;
-use crate::ops::attention;
 use crate::ops::measure::prelude::*;
 use crate::space::Manifold;
-use crate::space::cloud::{Cloud, broadcast};
+use crate::space::cloud::broadcast;
 use crate::space::metric::{Metric, Strided};
 
 /// The mean of a product is the product of its factors' means. A median is one problem.
@@ -82,18 +81,13 @@ fn local<T: Real>(centre: Centre, measure: &Measure, metric: &Metric<T>) -> Loca
     Local::new(centre, metric, if direct { 0 } else { measure.count() })
 }
 
-/// The mean of wide vectors is their expectation, by a matrix product.
-fn is_a_product(centre: Centre, measure: &Measure) -> bool {
-    centre == Centre::Mean && measure.space.only() == Some(Manifold::Euclidean) && attention::cpu::is_wide(measure)
-}
-
 pub fn forward<T: Real>(centre: Centre, call: &Call) -> Result<Results> {
     let measure = &Measure::new(call)?;
-    if is_a_product(centre, measure) {
-        return attention::cpu::forward::<T>(call);
+    if centre == Centre::Mean && measure.space.is_flat() {
+        return flat_mean::forward::<T>(call, measure);
     }
-    let (walk, width) = (Walk::<T>::new(call, measure, View::Intrinsic)?, measure.space.width());
-    walk.forward([width, width + 1], T::nan(), None, || {
+    let (walk, width) = (Walk::<T>::new(call, measure, Needs::MASS.whole(0))?, measure.space.width());
+    walk.forward([Per::Row(width), Per::Row(width + 1)], T::nan(), None, |_| {
         let (metrics, mut x) = (problems::<T>(centre, measure), walk.point());
         let descent = Descent::new(|| local(centre, measure, &metrics[0]));
         let mut solver = Solver { descent, orders: (0..width).map(|_| None).collect() };
@@ -130,25 +124,21 @@ fn mark_particle<T: Real>(row: &Row<T>, x: &[Block<T>], out: &mut [Block<T>]) {
 /// function theorem, the gradients are those of `⟨v, that sum⟩`, where `Hessian · v` is the upstream gradient.
 pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Result<()> {
     let measure = &Measure::new(call)?;
-    if is_a_product(centre, measure) {
-        return attention::cpu::backward::<T>(call, back);
+    if centre == Centre::Mean && measure.space.is_flat() {
+        return flat_mean::backward::<T>(call, measure, back);
     }
-    let (walk, width) = (Walk::<T>::new(call, measure, View::Intrinsic)?, measure.space.width());
+    let (walk, width) = (Walk::<T>::new(call, measure, Needs::MASS.whole(0))?, measure.space.width());
     let (saved, upstream) = (&Dense::<T>::new(&back.saved)[..], &Dense::<T>::new(&back.upstream)[..]);
-    let flat_mean = centre == Centre::Mean && measure.space.is_flat();
     let wants_particles = back.wants("particles");
-    walk.backward(call, back, None, || {
+    walk.backward(back, None, |bundle| {
         let (metrics, mut newton, mut tangent) = (problems::<T>(centre, measure), Newton::new(width), walk.point());
-        let (mut at, mut v, mut right) = (
-            Local::new(centre, &metrics[0], if flat_mean { 0 } else { measure.count() }),
-            vec![0.0; width],
-            vec![0.0; width],
-        );
-        let zeros = if wants_particles { walk.spare() } else { Vec::new() };
+        let (mut at, mut v, mut right) =
+            (Local::new(centre, &metrics[0], measure.count()), vec![0.0; width], vec![0.0; width]);
+        let zeros = if wants_particles { bundle.spare() } else { Vec::new() };
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
-            let saved = &saved[row.index * (width + 1)..][..width + 1];
+            let saved = &saved[row.rows.start * (width + 1)..][..width + 1];
             broadcast(saved.iter().map(|x| x.wide()), &mut at.x);
-            broadcast(upstream[row.index * width..][..width].iter().map(|x| x.wide()), &mut tangent);
+            broadcast(upstream[row.rows.start * width..][..width].iter().map(|x| x.wide()), &mut tangent);
             row.metric.write_back(&at.x, &mut tangent);
             let pull =
                 |x: &[Block<T>], b: &[Block<T>], a: &[Block<T>], v: &[Block<T>], out: &mut Option<&mut [Block<T>]>| {
@@ -163,11 +153,6 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
                 }
                 return Ok(());
             }
-            if flat_mean {
-                offsets(row.particles, &at.x, &tangent, slopes.mass);
-                pull(&at.x, &zeros, row.mass, &tangent, &mut slopes.particles);
-                return Ok(());
-            }
             for metric in &metrics {
                 let problem = Problem { centre, metric, particles: row.particles, mass: row.mass };
                 right.fill(0.0);
@@ -179,7 +164,7 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
                 v[metric.coordinates()].copy_from_slice(&newton.step[metric.coordinates()]);
             }
             broadcast(v.iter().copied(), &mut tangent);
-            at.logs.project(&tangent, 0..width, slopes.mass);
+            at.logs.project(None, &tangent, 0..width, slopes.mass);
             if centre == Centre::Mean {
                 pull(&at.x, &zeros, row.mass, &tangent, &mut slopes.particles);
                 return Ok(());
@@ -193,15 +178,4 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
             Ok(())
         }
     })
-}
-
-/// Sets `out[j] = ⟨v, point[j] − x⟩`.
-fn offsets<T: Real>(points: &Cloud<T>, x: &[Block<T>], v: &[Block<T>], out: &mut [Block<T>]) {
-    simd!(T, |z| for (group, out) in points.blocks.chunks_exact(points.width).zip(out) {
-        let mut sum = z;
-        for ((y, x), v) in group.iter().zip(x).zip(v) {
-            sum = (z.load(y) - z.load(x)).fma(z.load(v), sum);
-        }
-        sum.store(out);
-    });
 }

@@ -6,7 +6,7 @@ use super::Centre;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, simd};
 use crate::kernel::sums::{dot, total};
 use crate::space::Manifold;
-use crate::space::cloud::{Cloud, broadcast};
+use crate::space::cloud::{Cloud, broadcast, sum_lanes};
 use crate::space::metric::{Metric, Strided};
 
 /// One measure, seen through all of its space's factors or one of them.
@@ -124,11 +124,9 @@ impl<T: Real> Local<T> {
             self.reach = self.cost.min(1.0 / stiffness);
         }
         self.descent.fill(0.0);
-        self.logs.combine(
-            if centre == Centre::Mean { mass } else { &self.pulls },
-            metric.coordinates(),
-            &mut self.descent,
-        );
+        let (own, pulls) = (metric.coordinates(), if centre == Centre::Mean { mass } else { &self.pulls });
+        self.logs.combine(None, pulls, own.clone(), &mut self.v);
+        sum_lanes(&self.v[own.clone()], &mut self.descent[own]);
         problem.rescale(&mut self.descent, 1);
     }
 
@@ -153,7 +151,8 @@ impl<T: Real> Local<T> {
             simd!(T, |z| for ((along, pull), inverse) in self.spare.iter_mut().zip(&self.pulls).zip(&self.inverses) {
                 (z.load(along) * z.load(inverse) * z.load(inverse) * z.load(pull)).store(along);
             });
-            self.logs.combine(&self.spare, metric.coordinates(), &mut self.sums);
+            self.logs.combine(None, &self.spare, metric.coordinates(), &mut self.v);
+            sum_lanes(&self.v, &mut self.sums);
             problem.rescale(&mut self.sums, 1);
             metric.coordinates().for_each(|c| out[c] -= self.sums[c]);
         }
@@ -164,7 +163,7 @@ impl<T: Real> Local<T> {
         self.sums.copy_from_slice(v);
         problem.rescale(&mut self.sums, 1);
         broadcast(self.sums.iter().copied(), &mut self.v);
-        self.logs.project(&self.v, problem.metric.coordinates(), &mut self.spare);
+        self.logs.project(None, &self.v, problem.metric.coordinates(), &mut self.spare);
     }
 
     /// Moves `x` along `step`.

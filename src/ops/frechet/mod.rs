@@ -3,6 +3,7 @@
 mod cpu;
 mod cuda;
 mod descent;
+mod flat_mean;
 mod local;
 mod reference;
 mod restart;

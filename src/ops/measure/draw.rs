@@ -1,5 +1,6 @@
 //! Draws from a measure, by inverting the running sum of its masses.
 
+use super::rank::write_indices;
 use crate::kernel::simd::{Block, Lanes, Real, flat, simd};
 
 /// Blocks between the running sums that are kept.
@@ -40,4 +41,24 @@ impl Ladder {
             span * SPAN * T::LANES + passed.or_else(|| masses.iter().rposition(|&mass| mass > T::zero())).unwrap_or(0)
         })
     }
+}
+
+/// [`Ladder::draw`] with a row in each lane, and `count` of `levels` for each. `sums` is scratch.
+pub fn draw_across<T: Real>(mass: &[Block<T>], levels: &[f64], count: usize, sums: &mut [Block<T>], out: &mut [i64]) {
+    simd!(T, |z| {
+        let mut total = z;
+        for (mass, sum) in mass.iter().zip(&mut *sums) {
+            total = total + z.load(mass);
+            total.store(sum);
+        }
+        for place in 0..count {
+            let (mut level, mut index) = (Block::ZERO, z);
+            level.iter_mut().zip(levels[place..].iter().step_by(count)).for_each(|(out, &level)| *out = T::of(level));
+            let level = z.load(&level).min(z.splat(1.0 - T::EPS)) * total;
+            for sum in &*sums {
+                index = (index + 1.0).or_else(z.load(sum).le(level), index);
+            }
+            write_indices(index, place, count, out);
+        }
+    });
 }

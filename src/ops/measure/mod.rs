@@ -1,14 +1,21 @@
 //! What the operators on a measure share. This file checks its shapes.
 
+pub mod bundle;
 pub mod cuda;
 pub mod draw;
 mod head;
 pub mod index;
 pub mod labels;
+mod loader;
+mod needs;
 pub mod pairwise;
+pub mod partners;
 pub mod pick;
+pub mod rank;
 pub mod reference;
 pub mod row;
+mod share;
+mod tiles;
 pub mod walk;
 mod walk_back;
 mod weights;
@@ -112,13 +119,16 @@ pub mod prelude {
     pub use anyhow::Result;
 
     pub use super::Measure;
+    pub use super::needs::{Needs, SHORT};
     pub use super::row::Row;
-    pub use super::walk::{Slopes, Tile, Walk};
+    pub use super::share::Per;
+    pub use super::tiles::Tile;
+    pub use super::walk::Walk;
+    pub use super::walk_back::Slopes;
     pub use crate::kernel::memory::Dense;
     pub(crate) use crate::kernel::simd::simd;
     pub use crate::kernel::simd::{Block, Lanes, Real, flat, flat_mut};
-    pub(crate) use crate::kernel::sums::total;
+    pub(crate) use crate::kernel::sums::{sums, total};
     pub use crate::ops::call::Call;
     pub use crate::ops::operator::{Backward, Results};
-    pub use crate::space::metric::View;
 }

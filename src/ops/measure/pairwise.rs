@@ -8,10 +8,9 @@ use super::walk::Walk;
 use crate::kernel::gemm::{multiply, padded, padded_mut};
 use crate::kernel::memory::Scratch;
 use crate::kernel::runtime::{chunks, parallel_rows};
-use crate::kernel::simd::{Block, Lanes, Real, simd};
-use crate::space::cloud::Cloud;
+use crate::kernel::simd::{Lanes, Real, simd};
+use crate::space::cloud::{Cloud, sum_lanes};
 use crate::space::fan::Fan;
-use crate::space::metric::{Metric, Reader, Strided};
 
 /// Numbers in a panel, unless 32 rows need more.
 const PANEL: usize = 1 << 20;
@@ -24,21 +23,6 @@ pub struct Pairwise<'a, T> {
     panel: Scratch<T>,
     /// The particles whose distances from all others the panel holds.
     held: Range<usize>,
-}
-
-/// Writes the distances of the points of `cloud` from its point `index`, which it leaves in `x`.
-pub fn distances_from<T: Real>(
-    metric: &Metric<T>,
-    cloud: &Cloud<T>,
-    index: usize,
-    x: &mut [Block<T>],
-    out: &mut [Block<T>],
-) {
-    cloud.broadcast(index, 0..cloud.width, x);
-    metric.squared([Strided(x, 0), cloud.all()], out);
-    simd!(T, |z| for out in out {
-        z.load(out).sqrt().store(out);
-    });
 }
 
 impl<'a, T: Real> Pairwise<'a, T> {
@@ -57,8 +41,8 @@ impl<'a, T: Real> Pairwise<'a, T> {
                 self.panel = Scratch::new(own.len(), cloud.groups());
             }
             parallel_rows(&mut self.panel, cloud.groups(), cloud.count * cloud.width, |share, panel| {
-                let reader = Reader::new(&walk.measure.space, walk.view);
-                let mut fan = Fan::new(reader.metric(), cloud.count, true);
+                let reader = walk.reader();
+                let mut fan = Fan::new(reader.metric(), cloud.groups(), true);
                 for (i, out) in share.zip(panel.chunks_mut(cloud.groups())) {
                     fan.measure(reader.metric(), cloud, own.start + i, cloud);
                     simd!(T, |z| for (squared, out) in fan.squared().iter().zip(out) {
@@ -88,8 +72,7 @@ impl<'a, T: Real> Pairwise<'a, T> {
             let scaled = &mass.slice_axis(Axis(1), own.clone().into()) * &factors.view().insert_axis(Axis(1));
             multiply(scaled.t(), mass, padded_mut(&mut joint, cloud.count), false);
             let pulls = parallel_rows(&mut joint, cloud.groups(), cloud.count * cloud.width, |share, joint| {
-                let (reader, mut x, mut partial) =
-                    (Reader::new(&walk.measure.space, walk.view), walk.point(), walk.point());
+                let (reader, mut x, mut partial) = (walk.reader(), walk.point(), walk.point());
                 let mut pulls = vec![0.0; share.len() * cloud.width];
                 for ((i, joint), pull) in share.zip(joint.chunks_mut(cloud.groups())).zip(pulls.chunks_mut(cloud.width))
                 {
@@ -97,7 +80,8 @@ impl<'a, T: Real> Pairwise<'a, T> {
                         (z.load(joint) * z.load(distance).inverse_or_zero()).store(joint);
                     });
                     cloud.broadcast(own.start + i, 0..cloud.width, &mut x);
-                    reader.metric().pull_point(&x, cloud, joint, &mut partial, pull);
+                    reader.metric().pull_point(&x, cloud, joint, &mut partial);
+                    sum_lanes(&partial, pull);
                 }
                 pulls
             });

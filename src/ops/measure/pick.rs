@@ -5,14 +5,13 @@ use tch::Tensor;
 
 use super::index::{gather, scatter};
 use super::reference::Formula;
-use super::walk::Walk;
 use super::{Measure, cuda};
 use crate::kernel::memory::{Dense, Fresh, with_real};
+use crate::kernel::runtime::parallel_rows;
 use crate::kernel::simd::Real;
 use crate::ops::call::Call;
 use crate::ops::cuda::Kernels;
 use crate::ops::operator::{Backward, Operator, Plan, Results};
-use crate::space::metric::View;
 
 /// An operator that chooses particles. Its gradient goes to those, and none to the logits.
 pub trait Pick: Sync {
@@ -20,8 +19,6 @@ pub trait Pick: Sync {
     const SCHEMA: &str;
     /// [`Operator::is_random`].
     const RANDOM: bool = false;
-    /// Whether the kernel needs no masses.
-    const LAZY: bool = false;
 
     /// [`Operator::plan`]. The provided method is for one particle per row.
     fn plan(_call: &Call, measure: &Measure) -> Result<Plan> {
@@ -32,7 +29,7 @@ pub trait Pick: Sync {
     fn reference(call: &Call, formula: &Formula) -> Results;
 
     /// The same on the CPU, with −1 for a row with no mass.
-    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results>;
+    fn cpu<T: Real>(call: &Call, measure: &Measure) -> Result<Results>;
 
     /// The same for a tile on a GPU, given the logarithms of its masses.
     fn cuda(call: &Call, walk: &cuda::Walk, tile: &cuda::Tile, log_mass: &Tensor) -> Result<Results>;
@@ -52,24 +49,35 @@ fn copy_chosen<T: Real>(call: &Call, measure: &Measure, indices: &[i64]) -> Tens
     let (given, width) = (call.dense::<T>("particles"), measure.space.width());
     let (each, stride) = (indices.len() / measure.rows().max(1), if measure.shared { 0 } else { measure.count() });
     let mut out = Fresh::<T>::empty(&[indices.len(), width]);
-    let rows = indices.chunks(each.max(1)).zip(out.numbers().chunks_mut(each.max(1) * width));
-    for (row, (indices, out)) in rows.enumerate() {
-        for (&index, out) in indices.iter().zip(out.chunks_exact_mut(width)) {
-            match usize::try_from(index) {
-                Ok(index) => out.copy_from_slice(&given[(row * stride + index) * width..][..width]),
-                Err(_) => out.fill(T::nan()),
-            }
+    parallel_rows(out.numbers(), each * width, 2 * each * width, |rows, out| {
+        let (given, indices) = (&given[rows.start * stride * width..], &indices[rows.start * each..]);
+        match width {
+            // With a known width a copy is no call.
+            1 => copy_points(given, indices, [each, stride, 1], out),
+            2 => copy_points(given, indices, [each, stride, 2], out),
+            3 => copy_points(given, indices, [each, stride, 3], out),
+            4 => copy_points(given, indices, [each, stride, 4], out),
+            _ => copy_points(given, indices, [each, stride, width], out),
         }
-    }
+    });
     out.tensor()
+}
+
+#[inline(always)]
+fn copy_points<T: Real>(given: &[T], indices: &[i64], [each, stride, width]: [usize; 3], out: &mut [T]) {
+    let (mut start, mut left) = (0, each);
+    for (&index, out) in indices.iter().zip(out.chunks_exact_mut(width)) {
+        match usize::try_from(index) {
+            Ok(index) => out.copy_from_slice(&given[(start + index) * width..][..width]),
+            Err(_) => out.fill(T::nan()),
+        }
+        (start, left) = if left == 1 { (start + stride, each) } else { (start, left - 1) };
+    }
 }
 
 impl<P: Pick> Picking<P> {
     fn choose(call: &Call, measure: &Measure) -> Result<Results> {
-        with_real!(call.kind(), |T| {
-            let walk = Walk::<T>::new(call, measure, View::Intrinsic)?;
-            P::cpu(call, &if P::LAZY { walk.lazy() } else { walk })
-        })
+        with_real!(call.kind(), |T| P::cpu::<T>(call, measure))
     }
 
     /// The forward pass on a GPU, given what chooses the indices.

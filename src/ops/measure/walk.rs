@@ -1,127 +1,163 @@
-//! The walk over the rows of a batch of measures, which each operator gives a fold for one row.
+//! The walk over the rows of a batch of measures, which each operator gives a fold.
 
 use std::ops::Range;
 
 use anyhow::Result;
-use ndarray::{ArrayView2, ArrayViewMut2};
-use tch::Tensor;
 use tch::kind::Element;
 
 use super::Measure;
+use super::bundle::Bundle;
 use super::head::Head;
-use super::row::{Loader, Row};
-pub use super::walk_back::Slopes;
+use super::loader::Loader;
+use super::needs::Needs;
+use super::row::Row;
+use super::share::Per;
+use super::tiles::{Stage, tile_row};
 use super::weights::Weights;
-use crate::kernel::gemm::{padded, padded_mut};
-use crate::kernel::memory::{Dense, Fresh, Scratch};
-use crate::kernel::runtime::{chunks, cut, parallel, split, threads};
-use crate::kernel::simd::{Block, Lanes, Real, simd};
+use crate::kernel::memory::{Dense, Fresh};
+use crate::kernel::runtime::{chunks, parallel, threads};
+use crate::kernel::simd::{Block, Real};
+use crate::kernel::team::Team;
 use crate::ops::call::Call;
+use crate::ops::operator::Results;
 use crate::space::cloud::Cloud;
-use crate::space::metric::{Origin, Reader, View};
+use crate::space::reader::{Origin, Reader, View};
 
-/// Numbers in a tile of rows × particles, unless `TILE_ROWS` rows need more. A stage, which has more
-/// work to share among the rows, gets twice as many.
-const TILE: usize = 1 << 20;
-/// Fewer rows than this leave a matrix product waiting for memory.
-const TILE_ROWS: usize = 32;
+/// Fewer rows than this leave too many lanes empty.
+const FEWEST_ACROSS: usize = 8;
+/// The most blocks of particles for lanes across rows, which should stay in a core's cache.
+const MOST_ACROSS: usize = 1024;
+/// The fewest particles for each member of a team.
+const PART: usize = 8192;
 
 pub enum Logits<T> {
     Stored(Dense<T>),
     Fused(Head<T>),
+    Absent,
+}
+
+/// Points as the user gave them, if the operator takes any, with their argument's name and leading dimensions.
+pub struct Given<T>(pub &'static str, pub Vec<i64>, pub Option<Dense<T>>);
+
+impl<T> Given<T> {
+    pub fn numbers(&self) -> &[T] {
+        self.2.as_deref().unwrap_or_default()
+    }
+
+    pub fn origin(&self, start: usize) -> Origin<'_> {
+        Origin(self.0, &self.1, start)
+    }
 }
 
 /// The checked inputs of a CPU kernel.
 pub struct Walk<'a, T> {
     pub measure: &'a Measure,
-    pub view: View,
-    pub(super) lazy: bool,
+    pub(super) needs: Needs,
+    /// Particles in a row.
+    pub count: usize,
+    /// Whether lanes run across rows.
+    pub across: bool,
+    /// If threads share each row.
+    pub(super) team: Option<Team>,
     /// Whether a stage gets the masses.
-    stages_mass: bool,
+    pub(super) stages_mass: bool,
     pub(super) logits: Logits<T>,
     pub(super) weights: Option<Weights<T>>,
-    /// The particles as given, and their leading dimensions.
-    given: Option<Dense<T>>,
-    pub(super) leading: Vec<i64>,
-    /// The shared particles, or none.
+    pub(super) given: Given<T>,
+    pub(super) target: Given<T>,
+    /// The shared particles, unless each member of a team reads its own part.
     pub particles: Cloud<T>,
     pub(super) targets: Cloud<T>,
 }
 
-/// The masses of a tile of rows, for work that is faster as a matrix product than row by row.
-pub struct Tile<'a, T> {
-    pub rows: Range<usize>,
-    pub mass: ArrayView2<'a, T>,
-    /// What each row's fold gets as [`Row::staged`].
-    pub out: ArrayViewMut2<'a, T>,
-    /// The gradient for the shared particles, to add to, if it is wanted.
-    pub particles: Option<&'a mut Cloud<T>>,
-}
-
-/// Work on each [`Tile`] before its rows are folded, with the number of columns that it writes.
-pub type Stage<'a, T> = Option<(usize, &'a mut dyn FnMut(Tile<T>))>;
-
-/// The memory of a walk.
-pub(super) struct Tiles<'a, T> {
-    /// Rows in a tile.
-    pub rows: usize,
-    pub loaders: Vec<Loader<'a, T>>,
-    /// A fused head's products and a stage's output, each with its blocks per row.
-    pub products: (Scratch<T>, usize),
-    pub staged: (Scratch<T>, usize),
-    mass: Scratch<T>,
-}
-
-/// Row `i` of a tile.
-pub(super) fn tile_row<T: Real>((blocks, groups): &(Scratch<T>, usize), i: usize) -> &[Block<T>] {
-    &blocks[i * groups..][..*groups]
-}
-
 impl<'a, T: Real> Walk<'a, T> {
-    pub fn new(call: &Call, measure: &'a Measure, view: View) -> Result<Self> {
-        let reader = Reader::new(&measure.space, view);
-        let given = call.has("particles").then(|| call.dense("particles"));
+    pub fn new(call: &Call, measure: &'a Measure, needs: Needs) -> Result<Self> {
+        let given = |name, leading| Given(name, leading, call.has(name).then(|| call.dense(name)));
         let leading = if measure.shared { measure.atoms.clone() } else { measure.per_row(&measure.atoms) };
-        let shared = given.as_deref().filter(|_| measure.shared).unwrap_or_default();
-        let targets = call.has("target").then(|| call.dense("target"));
         let weights = call.has("weights").then(|| Weights::new(&call.dense("weights"), measure.atoms[1] as usize));
+        let logits = match measure.score {
+            Some(score) => Logits::Fused(Head::new(call, score)),
+            None => Logits::Stored(call.dense("logits")),
+        };
+        let points = [given("target", measure.batch.clone()), given("particles", leading)];
+        Self::with(measure, needs, logits, weights.transpose()?, points)
+    }
+
+    /// A walk with no logits, over the target and the particles in `points`.
+    pub fn between(measure: &'a Measure, needs: Needs, points: [Given<T>; 2]) -> Result<Self> {
+        Self::with(measure, needs, Logits::Absent, None, points)
+    }
+
+    fn with(
+        measure: &'a Measure,
+        needs: Needs,
+        logits: Logits<T>,
+        weights: Option<Weights<T>>,
+        [target, given]: [Given<T>; 2],
+    ) -> Result<Self> {
+        let reader = Reader::new(&measure.space, needs.view.unwrap_or(View::Intrinsic));
+        let (rows, count, is_plain) = (measure.rows(), measure.count(), weights.is_none() && measure.score.is_none());
+        let blocks = needs.view.map_or(0, |_| count * reader.metric().width);
+        let across = is_plain && count <= needs.across && blocks <= MOST_ACROSS && rows >= FEWEST_ACROSS;
+        let is_long = count >= 2 * PART && (1..4 * threads(count, count)).contains(&rows);
+        let team = if is_plain && is_long && measure.shared && !needs.whole { Team::new(count / PART) } else { None };
+        if needs.view.is_none() {
+            reader.check(given.numbers(), given.origin(0))?;
+        }
+        let is_read = measure.shared && needs.view.is_some() && team.is_none();
+        let particles = reader.read(if is_read { given.numbers() } else { &[] }, given.origin(0))?;
+        let targets = reader.read(target.numbers(), target.origin(0))?;
         Ok(Self {
             measure,
-            view,
-            lazy: false,
+            needs,
+            count,
+            across,
+            team,
             stages_mass: true,
-            logits: match measure.score {
-                Some(score) => Logits::Fused(Head::new(call, score)),
-                None => Logits::Stored(call.dense("logits")),
-            },
-            weights: weights.transpose()?,
-            particles: reader.read(shared, Origin("particles", &leading, 0))?,
-            targets: reader.read(targets.as_deref().unwrap_or_default(), Origin("target", &measure.batch, 0))?,
+            logits,
+            weights,
             given,
-            leading,
+            target,
+            particles,
+            targets,
         })
     }
 
-    /// Leaves the softmax to the fold, which can make [`Row::terms`] in the same loop that uses them.
-    pub fn lazy(self) -> Self {
-        Self { lazy: true, ..self }
-    }
-
-    /// Gives the stage a [`Tile::mass`] with no rows, unless it is `needed`.
+    /// Gives the stage a [`Tile::mass`](super::tiles::Tile::mass) with no rows, unless it is `needed`.
     pub fn staging_mass(self, needed: bool) -> Self {
         Self { stages_mass: needed, ..self }
     }
 
-    /// The particles of row `index`, as given.
-    pub fn given(&self, index: usize) -> &[T] {
-        let size = self.measure.count() * self.measure.space.width();
-        let start = if self.measure.shared { 0 } else { index * size };
-        self.given.as_ref().map_or(&[], |given| &given[start..start + size])
+    /// Replaces each logit's shared particles by their weighted mean, for a fold that is linear in them.
+    /// They and the weights then get no gradient.
+    pub fn averaged(mut self) -> Self {
+        if let Some(weights) = self.weights.take_if(|_| self.measure.shared && self.measure.rows() >= FEWEST_ACROSS) {
+            self.particles = weights.average(&self.particles);
+            self.count = self.particles.count;
+        }
+        self
     }
 
-    /// Zeroed blocks for one number per particle.
-    pub fn spare(&self) -> Vec<Block<T>> {
-        crate::kernel::simd::blocks(self.measure.count())
+    /// Keeps only the heaviest of each logit's unread particles. Also returns the indices of those, if it dropped any.
+    pub fn heaviest(mut self) -> (Self, Option<Vec<usize>>) {
+        let (weights, indices) = self.weights.map(|weights| weights.heaviest()).unzip();
+        (self.weights, self.count) = (weights, self.measure.atoms[0] as usize);
+        (self, indices)
+    }
+
+    /// The particles of `rows` that have their own, as given.
+    pub(super) fn own_particles(&self, rows: Range<usize>) -> &[T] {
+        let size = self.count * self.measure.space.width();
+        &self.given.numbers()[rows.start * size..rows.end * size]
+    }
+
+    /// How many of those go in one lane.
+    pub(super) fn each(&self) -> usize {
+        if self.across { self.count } else { 1 }
+    }
+
+    pub fn reader(&self) -> Reader<'a, T> {
+        Reader::new(&self.measure.space, self.needs.view.unwrap_or(View::Intrinsic))
     }
 
     /// Zeroed blocks for one point.
@@ -129,101 +165,70 @@ impl<'a, T: Real> Walk<'a, T> {
         vec![Block::ZERO; self.particles.width]
     }
 
-    pub(super) fn tiles(&'a self, stage: &Stage<T>) -> Tiles<'a, T> {
-        let (all, count) = (self.measure.rows().max(1), self.measure.count());
-        let products = if let Logits::Fused(head) = &self.logits { head.groups() } else { 0 };
-        let (mass, staged) =
-            stage.as_ref().map_or((0, 0), |stage| (count.div_ceil(T::LANES), stage.0.div_ceil(T::LANES)));
-        let most = if products + mass == 0 { all } else { (TILE * (1 + mass.min(1)) / count).max(TILE_ROWS) };
-        let rows = all.div_ceil(all.div_ceil(most));
-        let tile = |groups: usize| (Scratch::new(rows, groups), groups);
-        let loaders = (0..threads(rows, count * self.measure.space.width())).map(|_| Loader::new(self)).collect();
-        Tiles { rows, loaders, products: tile(products), staged: tile(staged), mass: tile(mass).0 }
-    }
-
-    /// Fills the tiles for `rows`, and returns each thread's share of them.
-    pub(super) fn prepare(
-        &self,
-        rows: Range<usize>,
-        tiles: &mut Tiles<T>,
-        stage: &mut Stage<T>,
-        particles: Option<&mut Cloud<T>>,
-    ) -> Vec<Range<usize>> {
-        let (shares, count) = (split(rows.clone(), tiles.loaders.len()), self.measure.count());
-        if let Logits::Fused(head) = &self.logits {
-            head.products(rows.clone(), &mut tiles.products.0[..rows.len() * head.groups()]);
-        }
-        let Some((columns, stage)) = stage else { return shares };
-        let groups = count.div_ceil(T::LANES);
-        let weighed = if self.stages_mass { &shares[..] } else { &[] };
-        let (mass, products) = (&mut tiles.mass[..rows.len() * groups * weighed.len().min(1)], &tiles.products);
-        parallel(weighed.iter().zip(&mut tiles.loaders).zip(cut(mass, groups, weighed)), |((share, loader), mass)| {
-            for (index, out) in share.clone().zip(mass.chunks_mut(groups)) {
-                loader.weigh(index, tile_row(products, index - rows.start), &[]);
-                loader.write_mass(out);
-                // Drops the NaN of a row with no mass, and masses whose products would be slow subnormals.
-                simd!(T, |z| for mass in out {
-                    z.load(mass).only(z.splat(T::TINY.sqrt()).lt(z.load(mass))).store(mass);
-                });
-            }
-        });
-        let out = match *columns {
-            0 => ArrayViewMut2::from_shape((rows.len(), 0), &mut []).expect("no elements"),
-            _ => padded_mut(&mut tiles.staged.0[..rows.len() * tiles.staged.1], *columns),
-        };
-        stage(Tile { rows, mass: padded(mass, count), out: out.reborrow(), particles });
-        shares
-    }
-
-    /// Folds each row into `widths[0]` outputs and `widths[1]` saved numbers. Each thread gets a fold from
+    /// Folds each bundle into its rows' outputs and saved numbers, of `widths`. Each thread gets a fold from
     /// `make`. A row with no mass gets `nothing` and NaN.
     pub fn forward<O: Element + bytemuck::Pod + Send + Sync, F>(
         &'a self,
-        widths: [usize; 2],
+        widths: [Per; 2],
         nothing: O,
-        mut stage: Stage<T>,
-        make: impl Fn() -> F,
-    ) -> Result<(Tensor, Option<Tensor>)>
+        stage: Stage<T>,
+        make: impl Fn(&Bundle<T>) -> F + Sync,
+    ) -> Result<Results>
     where
         F: FnMut(&Row<T>, &mut [O], &mut [T]) -> Result<()> + Send,
     {
-        let (all, mut tiles) = (self.measure.rows(), self.tiles(&stage));
-        let (mut out, mut saved) = (Fresh::<O>::empty(&[all, widths[0]]), Fresh::<T>::empty(&[all, widths[1]]));
-        let mut folds: Vec<F> = tiles.loaders.iter().map(|_| make()).collect();
+        self.forward_boxed(widths, nothing, stage, &|bundle| Box::new(make(bundle)))
+    }
+
+    fn forward_boxed<'f, O: Element + bytemuck::Pod + Send + Sync>(
+        &'a self,
+        per: [Per; 2],
+        nothing: O,
+        mut stage: Stage<T>,
+        make: &(dyn Fn(&Bundle<T>) -> Box<Fold<'f, T, O>> + Sync),
+    ) -> Result<Results> {
+        let (all, widths, mut tiles) = (self.measure.rows(), per.map(|per| self.width(per)), self.tiles(&stage));
+        let mut out = Fresh::<O>::empty(&[all, widths[0]]);
+        let mut saved = (widths[1] > 0).then(|| Fresh::<T>::empty(&[all, widths[1]]));
+        let mut folds: Vec<_> = tiles.loaders.iter().map(|_| None).collect();
         for rows in chunks(all, tiles.rows) {
-            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, None);
-            let outs = cut(&mut out.numbers()[rows.start * widths[0]..], widths[0], &shares);
-            let saves = cut(&mut saved.numbers()[rows.start * widths[1]..], widths[1], &shares);
-            let jobs = shares.iter().zip(tiles.loaders.iter_mut().zip(&mut folds)).zip(outs.zip(saves));
-            let results = parallel(jobs, |((share, (loader, fold)), (out, saved))| {
-                for (i, index) in share.clone().enumerate() {
-                    let (out, saved) =
-                        (&mut out[i * widths[0]..][..widths[0]], &mut saved[i * widths[1]..][..widths[1]]);
-                    if loader.load(index, tile_row(&tiles.products, index - rows.start), bytemuck::cast_slice(out))? {
-                        fold(&loader.row(index, tile_row(&tiles.staged, index - rows.start)), out, saved)?;
-                    } else {
-                        out.fill(nothing);
-                        saved.fill(T::nan());
+            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, None)?;
+            let outs = self.deal(&mut out.numbers()[rows.start * widths[0]..], per[0], &shares);
+            let saves = saved.as_mut().map(Fresh::numbers).unwrap_or_default();
+            let saves = self.deal(&mut saves[rows.start * widths[1]..], per[1], &shares);
+            let jobs = shares.iter().zip(tiles.loaders.iter_mut().zip(&mut folds)).zip(outs.into_iter().zip(saves));
+            let results = parallel(jobs, |((share, kept), (mut outs, mut saves))| {
+                let mut loader = kept.0.take().map_or_else(|| Loader::new(self, share), Ok)?;
+                let mut fold = kept.1.take().unwrap_or_else(|| make(&loader.bundle));
+                for own in self.bundles(share) {
+                    let (i, out, saved) = (own.start - rows.start, outs.take(), saves.take());
+                    if loader.load(own, tile_row(&tiles.products, i), bytemuck::cast_slice(out))? {
+                        fold(&loader.row(tile_row(&tiles.staged, i)), out, saved)?;
                     }
+                    loader.bundle.blank(out, nothing);
+                    loader.bundle.blank(saved, T::nan());
+                }
+                if rows.end < all {
+                    (*kept.0, *kept.1) = (Some(loader), Some(fold));
                 }
                 Ok(())
             });
             results.into_iter().collect::<Result<()>>()?;
         }
-        Ok((out.tensor(), (widths[1] > 0).then(|| saved.tensor())))
+        Ok((out.tensor(), saved.map(Fresh::tensor)))
     }
 
-    /// [`Walk::forward`] for one number per row, and `N − 1` to save, with a scratch number per particle.
-    pub fn loss<const N: usize>(
-        &'a self,
-        loss: impl Fn(&Row<T>, &mut [Block<T>]) -> [f64; N] + Sync,
-    ) -> Result<(Tensor, Option<Tensor>)> {
-        self.forward([1, N - 1], T::nan(), None, || {
-            let (mut spare, loss) = (self.spare(), &loss);
-            move |row: &Row<T>, out: &mut [T], saved: &mut [T]| {
-                out.iter_mut().chain(saved).zip(loss(row, &mut spare)).for_each(|(out, value)| *out = T::of(value));
+    /// [`Walk::forward`] for one number per row, and `N − 1` to save.
+    pub fn loss<const N: usize>(&'a self, loss: impl Fn(&Row<T>) -> [Block<T>; N] + Sync) -> Result<Results> {
+        self.forward([Per::Row(1), Per::Row(N - 1)], T::nan(), None, |_| {
+            |row: &Row<T>, out: &mut [T], saved: &mut [T]| {
+                let found = loss(row);
+                row.write(&found[..1], out);
+                row.write(&found[1..], saved);
                 Ok(())
             }
         })
     }
 }
+
+type Fold<'a, T, O> = dyn FnMut(&Row<T>, &mut [O], &mut [T]) -> Result<()> + Send + 'a;

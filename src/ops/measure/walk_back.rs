@@ -1,19 +1,24 @@
-//! The backward walk: from each row's slopes to the gradients for all of an operator's tensors.
+//! The backward walk: from each bundle's slopes to the gradients for all of an operator's tensors.
+
+use std::ops::Range;
 
 use anyhow::Result;
 
-use super::row::{Loader, Row};
-use super::walk::{Logits, Stage, Walk, tile_row};
+use super::bundle::Bundle;
+use super::loader::Loader;
+use super::row::{Row, softmax_back};
+use super::share::Per;
+use super::tiles::{Stage, tile_row};
+use super::walk::{Logits, Walk};
 use crate::kernel::memory::Fresh;
-use crate::kernel::runtime::{chunks, cut, parallel};
+use crate::kernel::runtime::{chunks, parallel};
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
-use crate::kernel::sums::{Accumulator, dot};
-use crate::ops::call::Call;
+use crate::kernel::sums::{Accumulator, sum};
 use crate::ops::operator::Backward;
 use crate::space::cloud::Cloud;
 use crate::space::metric::Strided;
 
-/// Where a fold puts the gradients of one row.
+/// Where a fold puts the gradients of one bundle.
 pub struct Slopes<'a, T> {
     /// To write: the gradient for each mass, finite in every lane.
     pub mass: &'a mut [Block<T>],
@@ -23,8 +28,7 @@ pub struct Slopes<'a, T> {
     pub spare: &'a mut [Block<T>],
     /// To add to, if wanted.
     pub particles: Option<&'a mut [Block<T>]>,
-    target: Option<&'a mut [f64]>,
-    partial: &'a mut [Block<T>],
+    target: Option<&'a mut [Block<T>]>,
 }
 
 impl<T: Real> Slopes<'_, T> {
@@ -33,37 +37,46 @@ impl<T: Real> Slopes<'_, T> {
         self.particles.is_some() || self.target.is_some()
     }
 
-    /// Adds the gradients of `Σ spare · d² / 2`, where `d` is a particle's distance from the target.
+    /// Gives the gradients of `Σ spare · d² / 2`, where `d` is a particle's distance from the target.
     pub fn pull_target(&mut self, row: &Row<T>) {
         if let Some(out) = &mut self.particles {
             row.metric.pull([Strided(row.target, 0), row.particles.all()], self.spare, None, out);
         }
         if let Some(out) = &mut self.target {
-            row.metric.pull_point(row.target, row.particles, self.spare, self.partial, out);
+            row.metric.pull_point(row.target, row.particles, self.spare, out);
+            row.sum_each(out);
         }
     }
 }
 
-/// One thread's sums over its rows, and its scratch. Sums that are not wanted are empty.
-#[repr(align(128))]
-struct Worker<T> {
+type Fold<'a, T> = dyn FnMut(&Row<T>, &mut Slopes<T>) -> Result<()> + Send + 'a;
+
+/// One thread's sums over its rows. Those that are not wanted are empty.
+struct Sums<T> {
+    /// For the particles from `start` on.
     particles: Accumulator<T>,
+    start: usize,
     weights: Accumulator<T>,
     bias: Accumulator<T>,
     columns: Accumulator<T>,
+}
+
+/// One thread's fold and scratch.
+struct Worker<'f, T> {
+    fold: Box<Fold<'f, T>>,
     own_particles: Vec<Block<T>>,
+    target: Vec<Block<T>>,
     mass: Vec<Block<T>>,
     logits: Vec<Block<T>>,
     spare: Vec<Block<T>>,
-    partial: Vec<Block<T>>,
 }
 
-/// One row's part of the gradients that have one. Those that are not wanted are empty.
+/// One bundle's part of the gradients that have rows. Those that are not wanted are empty.
 struct Own<'a, T> {
     /// For the logits or the query.
     first: &'a mut [T],
     particles: &'a mut [T],
-    target: &'a mut [f64],
+    target: &'a mut [T],
     products: &'a mut [Block<T>],
 }
 
@@ -71,43 +84,17 @@ fn wanted<X>(slice: &mut [X]) -> Option<&mut [X]> {
     (!slice.is_empty()).then_some(slice)
 }
 
-fn nth<X>(slice: &mut [X], width: usize, i: usize) -> &mut [X] {
-    &mut slice[i * width..][..width]
-}
-
-/// Turns the `slope` for the softmax `chances` into that for the logits, unless it is already. It goes to
-/// `out`, or stays in place if that is empty.
-fn softmax_back<T: Real>(chances: &[Block<T>], already: bool, slope: &mut [Block<T>], out: &mut [T]) {
-    if already {
-        return out.copy_from_slice(&flat(slope)[..out.len()]);
-    }
-    let mean = dot(chances, slope);
-    simd!(T, |z| {
-        let (mut whole, mean) = (out.chunks_exact_mut(T::LANES), z.splat(mean));
-        for (chance, block) in chances.iter().zip(&mut *slope) {
-            ((z.load(block) - mean) * z.load(chance)).store(if let Some(out) = whole.next() { out } else { block });
-        }
-        let rest = whole.into_remainder();
-        rest.copy_from_slice(&slope[slope.len() - 1][..rest.len()]);
-    });
-}
-
-type Fold<'a, T> = dyn FnMut(&Row<T>, &mut Slopes<T>) -> Result<()> + Send + 'a;
-
-impl<T: Real> Worker<T> {
+impl<T: Real> Worker<'_, T> {
     /// A row with no mass has zero gradients, so that it spoils nothing that rows share.
     fn run(
         &mut self,
-        walk: &Walk<T>,
-        loader: &mut Loader<T>,
-        fold: &mut Fold<T>,
-        index: usize,
+        (walk, loader, sums): (&Walk<T>, &mut Loader<T>, &mut Sums<T>),
+        rows: Range<usize>,
         staged: &[Block<T>],
         own: Own<T>,
     ) -> Result<()> {
-        if !loader.load(index, own.products, bytemuck::cast_slice(own.first))? {
-            own.first.fill(T::zero());
-            own.particles.fill(T::zero());
+        if !loader.load(rows.clone(), own.products, bytemuck::cast_slice(own.first))? {
+            [own.first, own.particles, own.target].into_iter().for_each(|out| out.fill(T::zero()));
             own.products.fill(Block::ZERO);
             return Ok(());
         }
@@ -116,28 +103,36 @@ impl<T: Real> Worker<T> {
             mass: &mut self.mass,
             for_scores: false,
             spare: &mut self.spare,
-            particles: wanted(self.particles.next()).or(wanted(&mut self.own_particles)),
-            target: wanted(own.target),
-            partial: &mut self.partial,
+            particles: wanted(sums.particles.next()).or(wanted(&mut self.own_particles)),
+            target: wanted(&mut self.target),
         };
-        fold(&loader.row(index, staged), &mut slopes)?;
-        let (for_scores, mut slope) = (slopes.for_scores, &mut self.mass);
+        (self.fold)(&loader.row(staged), &mut slopes)?;
+        let (for_scores, mut slope, bundle, chances) =
+            (slopes.for_scores, &self.mass[..], &loader.bundle, flat(&loader.chances));
+        bundle.write(&self.target, own.target);
         if !own.particles.is_empty() {
-            loader.reader.read_back(walk.given(index), &self.own_particles, own.particles);
+            loader.reader.read_back(walk.own_particles(rows.clone()), walk.each(), &self.own_particles, own.particles);
         }
         if let Some(weights) = &walk.weights {
-            let (chances, sum) = (flat(&loader.chances), wanted(flat_mut(self.weights.next())));
+            let sum = wanted(flat_mut(sums.weights.next()));
             weights.gather(flat(slope), for_scores, chances, flat_mut(&mut self.logits), sum);
-            slope = &mut self.logits;
+            slope = &self.logits;
         }
         match &walk.logits {
-            Logits::Stored(_) => softmax_back(&loader.chances, for_scores, slope, own.first),
             Logits::Fused(head) => {
-                softmax_back(&loader.chances, for_scores, slope, &mut []);
-                simd!(T, |z| for (slope, out) in slope.iter().zip(self.bias.next()) {
+                if !for_scores {
+                    softmax_back(bundle, chances, flat(slope), flat_mut(&mut self.spare));
+                    slope = &self.spare[..slope.len()];
+                }
+                simd!(T, |z| for (slope, out) in slope.iter().zip(sums.bias.next()) {
                     z.load(slope).add_to(out);
                 });
-                head.factors(index, slope, own.products, own.first, self.columns.next());
+                head.factors(rows.start, slope, own.products, own.first, sums.columns.next());
+            }
+            _ if own.first.is_empty() => {}
+            _ if for_scores => bundle.write_particles(slope, own.first),
+            _ => {
+                bundle.fill_particles(&mut self.spare, own.first, |out| softmax_back(bundle, chances, flat(slope), out))
             }
         }
         Ok(())
@@ -145,117 +140,147 @@ impl<T: Real> Worker<T> {
 }
 
 impl<'a, T: Real> Walk<'a, T> {
-    /// Finds the gradients that `back` wants. Each thread gets a fold from `make`, which gives a row's slopes.
-    pub fn backward<F>(&'a self, call: &Call, back: &mut Backward, stage: Stage<T>, make: impl Fn() -> F) -> Result<()>
+    /// Finds the gradients that `back` wants. Each thread gets a fold from `make`, which gives a bundle's slopes.
+    pub fn backward<F>(
+        &'a self,
+        back: &mut Backward,
+        stage: Stage<T>,
+        make: impl Fn(&Bundle<T>) -> F + Sync,
+    ) -> Result<()>
     where
         F: FnMut(&Row<T>, &mut Slopes<T>) -> Result<()> + Send,
     {
-        self.backward_boxed(call, back, stage, &|| Box::new(make()))
+        self.backward_boxed(back, stage, &|bundle| Box::new(make(bundle)))
     }
 
     fn backward_boxed<'f>(
         &'a self,
-        call: &Call,
         back: &mut Backward,
         mut stage: Stage<T>,
-        make: &dyn Fn() -> Box<Fold<'f, T>>,
+        make: &(dyn Fn(&Bundle<T>) -> Box<Fold<'f, T>> + Sync),
     ) -> Result<()> {
-        let (all, count, shared, width) =
-            (self.measure.rows(), self.measure.count(), self.measure.shared, self.particles.width);
+        let (all, count, shared, width) = (self.measure.rows(), self.count, self.measure.shared, self.particles.width);
         if all == 0 {
             return Ok(());
         }
-        let (logits, groups) = (self.measure.atoms[0] as usize, count.div_ceil(T::LANES));
+        let logits = self.measure.atoms[0] as usize;
         let head = if let Logits::Fused(head) = &self.logits { Some(head) } else { None };
         let (first_name, first_width) = head.map_or(("logits", logits), |head| ("query", head.width));
-        let size = |name: &str, size: usize| if back.wants(name) { size } else { 0 };
-        let cloud = size("particles", groups * width);
-        let widths = [
-            size(first_name, first_width),
-            size("particles", if shared { 0 } else { self.given(0).len() }),
-            size("target", width),
-        ];
-        let worker = || Worker {
-            particles: Accumulator::new(if shared { cloud } else { 0 }),
-            weights: Accumulator::new(size("weights", groups)),
-            bias: Accumulator::new(size("bias", logits.div_ceil(T::LANES))),
-            columns: Accumulator::new(head.map_or(0, |head| head.column_groups())),
-            own_particles: vec![Block::ZERO; if shared { 0 } else { cloud }],
-            mass: self.spare(),
-            logits: blocks(if self.weights.is_some() { logits } else { 0 }),
-            spare: self.spare(),
-            partial: self.point(),
+        let [first, particles, target, weights, bias] =
+            [first_name, self.given.0, self.target.0, "weights", "bias"].map(|name| usize::from(back.wants(name)));
+        let widths =
+            [first * first_width, if shared { 0 } else { particles * self.own_particles(0..1).len() }, target * width];
+        let start = |bundle: &Bundle<T>| {
+            let (groups, cloud) = (bundle.groups(), particles * bundle.groups() * width);
+            let sums = Sums {
+                particles: Accumulator::new(if shared { cloud } else { 0 }),
+                start: bundle.columns.start,
+                weights: Accumulator::new(weights * groups),
+                bias: Accumulator::new(bias * logits.div_ceil(T::LANES)),
+                columns: Accumulator::new(head.map_or(0, |head| head.column_groups())),
+            };
+            let worker = Worker {
+                fold: make(bundle),
+                own_particles: vec![Block::ZERO; if shared { 0 } else { cloud }],
+                target: vec![Block::ZERO; widths[2]],
+                mass: if matches!(self.logits, Logits::Absent) { Vec::new() } else { bundle.spare() },
+                logits: blocks(if self.weights.is_some() { logits } else { 0 }),
+                spare: bundle.spare(),
+            };
+            (sums, Some(worker))
         };
         let mut tiles = self.tiles(&stage);
-        let mut workers: Vec<_> = tiles.loaders.iter().map(|_| (worker(), make())).collect();
-        let (mut first, mut particles) = (Fresh::<T>::empty(&[all, widths[0]]), Fresh::<T>::empty(&[all, widths[1]]));
-        let mut target = vec![0.0; all * widths[2]];
-        let mut keys = Fresh::<T>::empty(&[size("keys", logits), first_width]);
-        let mut common = (shared && cloud > 0).then(|| Cloud::zeros(count, width));
+        let mut workers: Vec<_> = tiles.loaders.iter().map(|_| None).collect();
+        let mut outs = widths.map(|width| (width > 0).then(|| Fresh::<T>::empty(&[all, width])));
+        let mut keys = back.wants("keys").then(|| Fresh::<T>::empty(&[logits, first_width]));
+        let mut common = (shared && particles > 0).then(|| Cloud::zeros(count, width));
 
         for rows in chunks(all, tiles.rows) {
-            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, common.as_mut());
-            let (first, (products, stride)) =
-                (&mut first.numbers()[rows.start * widths[0]..rows.end * widths[0]], &mut tiles.products);
-            let owns = cut(first, widths[0], &shares)
-                .zip(cut(&mut particles.numbers()[rows.start * widths[1]..], widths[1], &shares))
-                .zip(cut(&mut target[rows.start * widths[2]..], widths[2], &shares))
-                .zip(cut(products, *stride, &shares));
+            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, common.as_mut())?;
+            let mut widths = widths.iter();
+            let [(first, first_width), particles, target] = outs.each_mut().map(|out| {
+                let width = *widths.next().expect("one for each");
+                (&mut out.as_mut().map(Fresh::numbers).unwrap_or_default()[rows.start * width..rows.end * width], width)
+            });
+            let per = if self.team.is_some() && first_width > 0 { Per::Particle } else { Per::Row(first_width) };
+            let (products, stride) = &mut tiles.products;
+            let owns = (self.deal(first, per, &shares).into_iter())
+                .zip(self.deal(particles.0, Per::Row(particles.1), &shares))
+                .zip(self.deal(target.0, Per::Row(target.1), &shares))
+                .zip(self.deal(products, Per::Row(*stride), &shares));
             let jobs = shares.iter().zip(tiles.loaders.iter_mut().zip(&mut workers)).zip(owns);
             let results =
-                parallel(jobs, |((share, (loader, (worker, fold))), (((first, particles), target), products))| {
-                    share.clone().enumerate().try_for_each(|(i, index)| {
-                        let own = Own {
-                            first: nth(first, widths[0], i),
-                            particles: nth(particles, widths[1], i),
-                            target: nth(target, widths[2], i),
-                            products: nth(products, *stride, i),
-                        };
-                        worker.run(self, loader, fold, index, tile_row(&tiles.staged, index - rows.start), own)
-                    })
+                parallel(jobs, |((share, kept), (((mut first, mut particles), mut target), mut products))| {
+                    let mut loader = kept.0.take().map_or_else(|| Loader::new(self, share), Ok)?;
+                    let (mut sums, worker) = kept.1.take().unwrap_or_else(|| start(&loader.bundle));
+                    let mut worker = worker.expect("it was kept");
+                    for own in self.bundles(share) {
+                        let staged = tile_row(&tiles.staged, own.start - rows.start);
+                        let (first, particles, target) = (first.take(), particles.take(), target.take());
+                        let parts = Own { first, particles, target, products: products.take() };
+                        worker.run((self, &mut loader, &mut sums), own, staged, parts)?;
+                    }
+                    (*kept.0, *kept.1) =
+                        ((rows.end < all).then_some(loader), Some((sums, (rows.end < all).then_some(worker))));
+                    Ok(())
                 });
             results.into_iter().collect::<Result<()>>()?;
             if let Some(head) = head {
-                head.multiply_back(rows.clone(), &products[..rows.len() * *stride], first, keys.numbers());
+                let keys = keys.as_mut().map(Fresh::numbers).unwrap_or_default();
+                head.multiply_back(rows.clone(), &products[..rows.len() * *stride], first, keys);
             }
         }
 
-        let gather = |size: usize, part: fn(&Worker<T>) -> &Accumulator<T>| {
+        let sums = || workers.iter().flatten().map(|(sums, _)| sums);
+        let gather = |size: usize, part: fn(&Sums<T>) -> &Accumulator<T>| {
             let mut total = Fresh::<T>::zeros(&[size]);
-            workers.iter().for_each(|(worker, _)| part(worker).add_to(total.numbers()));
+            sums().for_each(|sums| part(sums).add_to(total.numbers()));
             total
         };
-        let reader = &tiles.loaders[0].reader;
         let read_back = |given: &[T], slope: &Cloud<T>| {
             let mut out = Fresh::<T>::empty(&[given.len()]);
-            reader.read_back(given, &slope.blocks, out.numbers());
+            self.reader().read_back(given, 1, &slope.blocks, out.numbers());
             out.tensor()
         };
-        if back.wants(first_name) {
+        let [first, own_particles, target] = outs;
+        if let Some(first) = first {
             back.set(first_name, first.tensor());
         }
-        if let Some(head) = head.filter(|_| back.wants("keys")) {
+        if let Some((head, mut keys)) = head.zip(keys) {
             if head.column_groups() > 0 {
-                head.finish_keys(gather(logits, |worker| &worker.columns).numbers(), &mut keys);
+                head.finish_keys(gather(logits, |sums| &sums.columns).numbers(), &mut keys);
             }
             back.set("keys", keys.tensor());
         }
-        if back.wants("bias") {
-            back.set("bias", gather(logits, |worker| &worker.bias).tensor());
+        if bias > 0 {
+            back.set("bias", gather(logits, |sums| &sums.bias).tensor());
         }
-        if let Some(weights) = self.weights.as_ref().filter(|_| back.wants("weights")) {
-            back.set("weights", weights.read_back(gather(count, |worker| &worker.weights).numbers()));
+        if let Some(given) = self.weights.as_ref().filter(|_| weights > 0) {
+            back.set("weights", given.read_back(gather(count, |sums| &sums.weights).numbers()));
         }
         if let Some(mut common) = common {
-            workers.iter().for_each(|(worker, _)| worker.particles.add_to(flat_mut(&mut common.blocks)));
-            back.set("particles", read_back(self.given(0), &common));
-        } else if back.wants("particles") {
-            back.set("particles", particles.tensor());
+            sums().for_each(|sums| self.add_particles(sums, &mut common));
+            back.set(self.given.0, read_back(self.given.numbers(), &common));
+        } else if let Some(own) = own_particles {
+            back.set(self.given.0, own.tensor());
         }
-        if back.wants("target") {
-            let slope = Cloud::from_rows(&target.into_iter().map(T::of).collect::<Vec<_>>(), width);
-            back.set("target", read_back(&call.dense("target"), &slope));
+        if let Some(mut target) = target {
+            let found = match self.reader().is_plain() {
+                true => target.tensor(),
+                false => read_back(self.target.numbers(), &Cloud::from_rows(target.numbers(), width)),
+            };
+            back.set(self.target.0, found);
         }
         Ok(())
+    }
+
+    fn add_particles(&self, sums: &Sums<T>, common: &mut Cloud<T>) {
+        let width = common.width;
+        if !self.across {
+            return sums.particles.add_to(&mut flat_mut(&mut common.blocks)[sums.start * width..]);
+        }
+        let mut lanes = vec![Block::ZERO; self.count * width];
+        sums.particles.add_to(flat_mut(&mut lanes));
+        lanes.chunks(1).enumerate().for_each(|(i, block)| *common.get_mut(i / width, i % width) += T::of(sum(block)));
     }
 }

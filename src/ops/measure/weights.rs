@@ -6,7 +6,9 @@ use tch::Tensor;
 use crate::kernel::elementary::ln;
 use crate::kernel::memory::Fresh;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat_mut, read_row, simd};
+use crate::kernel::sums::total;
 use crate::space::ROUNDING;
+use crate::space::cloud::Cloud;
 
 /// Checked weights, with each row scaled to sum to 1.
 pub struct Weights<T> {
@@ -28,12 +30,40 @@ impl<T: Real> Weights<T> {
         }
         let rows = given.chunks(width).zip(&sums);
         let shares: Vec<T> = rows.flat_map(|(row, sum)| row.iter().map(move |x| T::of(x.wide() / sum))).collect();
+        Ok(Self::of(shares, sums, width))
+    }
+
+    fn of(shares: Vec<T>, sums: Vec<f64>, width: usize) -> Self {
         let mut logs = blocks(shares.len());
         simd!(T, |z| for (i, log) in logs.iter_mut().enumerate() {
             let share = read_row(z, &shares, i);
             ln(share).or_else(share.positive(), z.splat(f64::NEG_INFINITY)).store(log);
         });
-        Ok(Self { logs, shares, sums, width })
+        Self { logs, shares, sums, width }
+    }
+
+    /// The weighted mean of each logit's `particles`.
+    pub fn average(&self, particles: &Cloud<T>) -> Cloud<T> {
+        let (width, mut means) = (particles.width, Vec::with_capacity(self.sums.len() * particles.width));
+        let mut rows = vec![T::zero(); particles.count * width];
+        particles.write_rows(&mut rows);
+        for (shares, rows) in self.shares.chunks_exact(self.width).zip(rows.chunks_exact(self.width * width)) {
+            // The rounded shares do not sum to exactly 1, which would show far from the origin.
+            let scale = 1.0 / shares.iter().map(|share| share.wide()).sum::<f64>();
+            let terms =
+                |c: usize| shares.iter().enumerate().map(move |(q, share)| share.wide() * rows[q * width + c].wide());
+            means.extend((0..width).map(|c| T::of(terms(c).sum::<f64>() * scale)));
+        }
+        Cloud::from_rows(&means, width)
+    }
+
+    /// Only the greatest share of each logit, and the indices of the particles that have those.
+    pub fn heaviest(&self) -> (Self, Vec<usize>) {
+        let first = |(i, row): (usize, &[T])| {
+            i * self.width + (0..row.len()).fold(0, |q, k| if row[k] > row[q] { k } else { q })
+        };
+        let indices: Vec<usize> = self.shares.chunks_exact(self.width).enumerate().map(first).collect();
+        (Self::of(indices.iter().map(|&index| self.shares[index]).collect(), self.sums.clone(), 1), indices)
     }
 
     /// The masses of the particles, from those of the logits.
@@ -55,6 +85,9 @@ impl<T: Real> Weights<T> {
     /// Gives each particle its logit's number. A whole vector of it is written, and the next overwrites the excess.
     fn repeat(&self, each: &[T], out: &mut [Block<T>]) {
         let (out, width) = (flat_mut(out), self.width);
+        if width == 1 {
+            return out.copy_from_slice(each);
+        }
         let roomy = if width <= T::LANES { ((out.len() - T::LANES) / width).min(self.sums.len()) } else { 0 };
         simd!(T, |z| for (i, &number) in each[..roomy].iter().enumerate() {
             z.fill(number).store(&mut out[i * width..][..T::LANES]);
@@ -69,19 +102,27 @@ impl<T: Real> Weights<T> {
         let rows = || self.shares.chunks_exact(self.width).zip(slope.chunks_exact(self.width));
         let shares = Some(&self.shares[..]).filter(|_| !for_scores);
         let (slopes, out) = (&slope[..self.shares.len()], &mut out[..self.sums.len()]);
-        simd!(T, |_z| match self.width {
+        simd!(T, |z| match self.width {
             // With a known width the compiler sums many rows at once.
             2 => row_sums(slopes, shares, 2, out),
             3 => row_sums(slopes, shares, 3, out),
             4 => row_sums(slopes, shares, 4, out),
             5 => row_sums(slopes, shares, 5, out),
             8 => row_sums(slopes, shares, 8, out),
-            width => row_sums(slopes, shares, width, out),
+            width if width < T::LANES => row_sums(slopes, shares, width, out),
+            width =>
+                for (i, (out, row)) in out.iter_mut().zip(slopes.chunks_exact(width)).enumerate() {
+                    let shares = shares.map(|shares| &shares[i * width..][..width]);
+                    *out = T::of(total!(z, k in width.div_ceil(T::LANES) => match shares {
+                        Some(shares) => read_row(z, row, k) * read_row(z, shares, k),
+                        None => read_row(z, row, k),
+                    }));
+                },
         });
         let Some(sum) = sum else { return };
-        for (((shares, slope), sum), &chance) in rows().zip(sum.chunks_mut(self.width)).zip(chances) {
+        for (i, ((shares, slope), sum)) in rows().zip(sum.chunks_mut(self.width)).enumerate() {
             for ((&share, &slope), sum) in shares.iter().zip(slope).zip(sum) {
-                *sum += if for_scores { slope / share.max(T::min_positive_value()) } else { chance * slope };
+                *sum += if for_scores { slope / share.max(T::min_positive_value()) } else { chances[i] * slope };
             }
         }
     }

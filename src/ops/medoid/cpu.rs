@@ -1,23 +1,32 @@
-use crate::kernel::sums::{argmax, dot};
-use crate::ops::measure::pairwise::{Pairwise, distances_from};
+use crate::kernel::sums::argmax;
+use crate::ops::measure::pairwise::Pairwise;
+use crate::ops::measure::partners::{Partners, most_across};
 use crate::ops::measure::prelude::*;
+use crate::ops::measure::rank::Ranking;
 
 /// Up to this many shared particles, one matrix product for many rows beats a search in each.
 const FEW: usize = 4096;
 
-pub fn choose<T: Real>(walk: &Walk<T>) -> Result<Results> {
-    let (measure, mut pairwise) = (walk.measure, Pairwise::new(walk));
+pub fn choose<T: Real>(call: &Call, measure: &Measure) -> Result<Results> {
+    let walk = Walk::<T>::new(call, measure, Needs::BOTH.whole(most_across(measure)))?;
+    let mut pairwise = Pairwise::new(&walk);
     let mut stage = |tile: Tile<T>| pairwise.potentials(tile.mass, tile.out);
-    let by_product = measure.shared && measure.count() <= FEW && measure.rows() >= 16;
-    walk.forward([1, 0], -1, by_product.then_some((measure.count(), &mut stage)), || {
-        let (mut hopes, mut distances, mut x) = (walk.spare(), walk.spare(), walk.point());
+    let by_product = measure.shared && walk.count <= FEW && measure.rows() >= 16 && !walk.across;
+    walk.forward([Per::Row(1), Per::Row(0)], -1, by_product.then_some((walk.count, &mut stage)), |bundle| {
+        let (mut hopes, mut spare, mut x) = (bundle.spare(), bundle.spare(), walk.point());
+        let (mut partners, mut ranking) = (Partners::new(&walk, None), Ranking::new(bundle, 1));
         move |row: &Row<T>, out: &mut [i64], _: &mut [T]| {
+            let known = (by_product || row.across).then(|| partners.potentials(row, &mut spare));
             // A particle's hope is minus a lower bound on its expected distance, or −∞ once it is out.
-            simd!(T, |z| for (i, hope) in hopes.iter_mut().enumerate() {
-                let (known, none) = (if by_product { -z.load(&row.staged[i]) } else { z }, z.splat(f64::NEG_INFINITY));
-                known.or_else(none.lt(z.load(&row.scores[i])), none).store(hope);
+            simd!(T, |z| for (i, (hope, score)) in hopes.iter_mut().zip(row.scores).enumerate() {
+                let (bound, none) =
+                    (if let Some(known) = known { -z.load(&known[i]) } else { z }, z.splat(f64::NEG_INFINITY));
+                bound.or_else(none.lt(z.load(score)), none).store(hope);
             });
-            out[0] = if by_product { argmax(&hopes) } else { search(row, &mut hopes, &mut distances, &mut x) } as i64;
+            match known {
+                Some(_) => ranking.rank(row, &hopes, -1.0, out),
+                None => out[0] = search(row, &mut hopes, &mut spare, &mut x) as i64,
+            }
             Ok(())
         }
     })
@@ -29,8 +38,13 @@ fn search<T: Real>(row: &Row<T>, hopes: &mut [Block<T>], distances: &mut [Block<
     let mut next = argmax(row.mass);
     let mut best = (f64::INFINITY, next);
     while -flat(hopes)[next].wide() < best.0 {
-        distances_from(row.metric, row.particles, next, x, distances);
-        let expected = dot(row.mass, distances);
+        row.particle(next, x);
+        row.squared_from(x, distances);
+        let expected = simd!(T, |z| total!(z, i in distances.len() => {
+            let distance = z.load(&distances[i]).sqrt();
+            distance.store(&mut distances[i]);
+            distance * z.load(&row.mass[i])
+        }));
         if (expected, next) < best {
             best = (expected, next);
         }

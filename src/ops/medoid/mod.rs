@@ -28,8 +28,8 @@ impl Pick for Medoid {
         (potentials.masked_fill(&formula.masked(), f64::INFINITY).argmin(-1, true), None)
     }
 
-    fn cpu<T: Real>(_: &Call, walk: &Walk<T>) -> Result<Results> {
-        cpu::choose(walk)
+    fn cpu<T: Real>(call: &Call, measure: &Measure) -> Result<Results> {
+        cpu::choose::<T>(call, measure)
     }
 
     fn cuda(_: &Call, walk: &cuda::Walk, tile: &cuda::Tile, log_mass: &Tensor) -> Result<Results> {

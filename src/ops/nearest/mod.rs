@@ -93,24 +93,15 @@ impl Operator for Nearest {
 
     fn forward(&self, call: &Call) -> Result<Results> {
         let search = Search::new(call)?;
-        let [points, particles] = search.tensors(call);
-        with_real!(call.kind(), |T| {
-            let indices = cpu::indices::<T>(&search, &points, &particles)?;
-            let distances = distance::cpu::forward::<T>(&search.pairing(), [&points, &gather(&particles, &indices)])?;
-            Ok((distances, Some(indices)))
-        })
+        with_real!(call.kind(), |T| cpu::forward::<T>(&search, call))
     }
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
         let search = Search::new(call)?;
         let ([points, particles], indices) = (search.tensors(call), back.saved.reshape([-1, search.k]));
         let pairs = [&points, &gather(&particles, &indices)];
-        let [points, chosen] =
-            with_real!(call.kind(), |T| distance::cpu::backward::<T>(&search.pairing(), pairs, back))?;
-        if let Some(points) = points {
-            back.set("points", points);
-        }
-        if let Some(chosen) = chosen {
+        with_real!(call.kind(), |T| distance::cpu::backward::<T>(&search.pairing(), pairs, back))?;
+        if let Some(chosen) = back.take("particles") {
             back.set("particles", super::measure::index::scatter(&particles, &indices, &chosen));
         }
         Ok(())

@@ -1,49 +1,58 @@
-use crate::kernel::memory::Fresh;
-use crate::kernel::runtime::parallel_rows;
 use crate::kernel::simd::{read_row, write_row};
+use crate::kernel::sums::first;
 use crate::ops::measure::prelude::*;
+use crate::ops::measure::row::softmax_back;
+use crate::ops::measure::walk::Given;
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
-    let measure = Measure::new(call)?;
-    Walk::new(call, &measure, View::Intrinsic)?.forward([measure.count(), 0], T::nan(), None, || {
-        |row: &Row<T>, out: &mut [T], _: &mut [T]| {
-            out.copy_from_slice(&flat(row.mass)[..out.len()]);
+    let (measure, is_weighted) = (Measure::new(call)?, call.has("weights"));
+    let walk = Walk::new(call, &measure, if is_weighted { Needs::MASS } else { Needs::SCORES }.unread())?;
+    walk.forward([Per::Particle, Per::Row(0)], T::nan(), None, |bundle| {
+        let (mut terms, mut spare) = (bundle.spare(), bundle.spare_across());
+        move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
+            if is_weighted {
+                row.write_particles(row.mass, out);
+                return Ok(());
+            }
+            row.fill_particles(&mut spare, out, |out| {
+                simd!(T, |z| {
+                    let (scale, out) = (row.terms(z).write(z, row, &mut terms), out);
+                    for (i, term) in terms.iter().enumerate() {
+                        write_row(z.load(term) * scale, out, i);
+                    }
+                });
+            });
             Ok(())
         }
     })
 }
 
 pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
-    let (measure, upstream) = (Measure::new(call)?, Dense::<T>::new(&back.upstream));
-    let count = measure.count();
-    if !call.has("weights") {
-        let gradient = through_softmax(&Dense::new(&back.output), &upstream, count);
-        back.set("logits", gradient);
-        return Ok(());
+    let (measure, upstream) = (Measure::new(call)?, &Dense::<T>::new(&back.upstream)[..]);
+    if call.has("weights") {
+        return Walk::new(call, &measure, Needs::MASS.unread())?.backward(back, None, |_| {
+            |row: &Row<T>, slopes: &mut Slopes<T>| {
+                flat_mut(slopes.mass)[..row.count].copy_from_slice(row.particles(upstream, slopes.spare));
+                Ok(())
+            }
+        });
     }
-    Walk::new(call, &measure, View::Intrinsic)?.backward(call, back, None, || {
-        |row: &Row<T>, slopes: &mut Slopes<T>| {
-            flat_mut(slopes.mass)[..count].copy_from_slice(&upstream[row.index * count..][..count]);
+    // The output is the softmax, so it need not be found again.
+    let output = &Dense::<T>::new(&back.output)[..];
+    let walk = Walk::between(&measure, Needs::POINTS.unread(), [(); 2].map(|()| Given("", Vec::new(), None)))?;
+    let found = walk.forward([Per::Particle, Per::Row(0)], T::zero(), None, |bundle| {
+        let [mut masses, mut slopes, mut spare] = [(); 3].map(|()| bundle.spare_across());
+        move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
+            let (masses, slopes) = (row.particles(output, &mut masses), row.particles(upstream, &mut slopes));
+            row.fill_particles(&mut spare, out, |out| softmax_back(row, masses, slopes, out));
+            // A row with no mass is NaN throughout.
+            if simd!(T, |z| first(z, !read_row(z, masses, 0).le(z.splat(1.0))).is_some()) {
+                let rows = out.chunks_mut(row.columns.len()).zip(masses);
+                rows.filter(|(_, mass)| mass.is_nan()).for_each(|(out, _)| out.fill(T::zero()));
+            }
             Ok(())
         }
-    })
-}
-
-/// Without weights the output is the softmax, so it need not be found again.
-fn through_softmax<T: Real>(masses: &[T], upstream: &[T], count: usize) -> tch::Tensor {
-    let (mut out, groups) = (Fresh::<T>::empty(&[masses.len() / count, count]), count.div_ceil(T::LANES));
-    parallel_rows(out.numbers(), count, count, |rows, out| {
-        simd!(T, |z| for (row, out) in rows.zip(out.chunks_exact_mut(count)) {
-            let (mass, upstream) = (&masses[row * count..][..count], &upstream[row * count..][..count]);
-            if mass[0].is_nan() {
-                out.fill(T::zero());
-                continue;
-            }
-            let mean = z.splat(total!(z, i in groups => read_row(z, mass, i) * read_row(z, upstream, i)));
-            for i in 0..groups {
-                write_row((read_row(z, upstream, i) - mean) * read_row(z, mass, i), out, i);
-            }
-        })
-    });
-    out.tensor()
+    })?;
+    back.set("logits", found.0);
+    Ok(())
 }

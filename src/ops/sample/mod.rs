@@ -3,7 +3,7 @@
 use tch::Tensor;
 
 use super::measure::cuda;
-use super::measure::draw::Ladder;
+use super::measure::draw::{Ladder, draw_across};
 use super::measure::index::draw;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
@@ -34,13 +34,19 @@ impl Pick for Sample {
         (draw(&formula.mass, &call.tensor(NOISE).reshape([-1, call.number("count") as i64])), None)
     }
 
-    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results> {
+    fn cpu<T: Real>(call: &Call, measure: &Measure) -> Result<Results> {
         let (count, noise) = (call.number("count") as usize, &call.dense::<f64>(NOISE)[..]);
-        walk.forward([count, 0], -1, None, || {
-            let mut ladder = Ladder::default();
+        let walk = Walk::new(call, measure, Needs::MASS.unread().whole(SHORT))?;
+        walk.forward([Per::Row(count), Per::Row(0)], -1, None, |bundle| {
+            let (mut ladder, mut spare) = (Ladder::default(), bundle.spare_across());
             move |row: &Row<T>, out: &mut [i64], _: &mut [T]| {
-                let levels = noise[row.index * count..][..count].iter().copied();
-                out.iter_mut().zip(ladder.draw(row.mass, levels)).for_each(|(out, index)| *out = index as i64);
+                let levels = &noise[row.rows.start * count..row.rows.end * count];
+                if row.across {
+                    draw_across(row.mass, levels, count, &mut spare, out);
+                } else {
+                    let indices = ladder.draw(row.mass, levels.iter().copied());
+                    out.iter_mut().zip(indices).for_each(|(out, index)| *out = index as i64);
+                }
                 Ok(())
             }
         })

@@ -12,7 +12,7 @@ use super::call::{Call, show};
 use crate::kernel::simd::Real;
 use crate::space::Space;
 use crate::space::cloud::Cloud;
-use crate::space::metric::{Origin, Reader, View};
+use crate::space::reader::{Origin, Reader, View};
 
 /// The names of a sample's points and of its masses.
 pub type Names = [&'static str; 2];

@@ -1,7 +1,8 @@
 //! The sums that a row's masses and labels are divided by.
 
+use crate::kernel::elementary::ln;
 use crate::kernel::memory::with_real;
-use crate::ops::measure::labels::{labels, sharpness};
+use crate::ops::measure::labels::{Labels, sharpness};
 use crate::ops::measure::prelude::*;
 use crate::ops::measure::reference::Formula;
 use crate::ops::operator::{Operator, Plan};
@@ -40,12 +41,17 @@ impl Operator for Normalisers {
 
 fn forward<T: Real>(call: &Call) -> Result<Results> {
     let (measure, bandwidth) = (Measure::new(call)?, call.optional("bandwidth"));
-    let walk = Walk::<T>::new(call, &measure, View::Intrinsic)?.lazy();
-    walk.forward([3, 0], T::nan(), None, || {
-        let mut spare = walk.spare();
-        move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
-            let (scale, least) = bandwidth.map_or((1.0, 0.0), |bandwidth| labels(row, bandwidth, &mut spare));
-            out.copy_from_slice(&[row.top.wide() + row.log_sum(), least, -scale.ln()].map(T::of));
+    Walk::<T>::new(call, &measure, Needs::SCORES)?.forward([Per::Row(3), Per::Row(0)], T::nan(), None, |_| {
+        |row: &Row<T>, out: &mut [T], _: &mut [T]| {
+            let mut found = [Block::ZERO; 3];
+            simd!(T, |z| {
+                (z.load(row.top) + ln(row.terms(z).sum(z, row))).store(&mut found[0]);
+                if let Some(bandwidth) = bandwidth {
+                    let labels = Labels::new(z, row, bandwidth);
+                    (found[1], found[2]) = (labels.least.block(), (-ln(labels.scale(z, row))).block());
+                }
+            });
+            row.write(&found, out);
             Ok(())
         }
     })
@@ -53,19 +59,23 @@ fn forward<T: Real>(call: &Call) -> Result<Results> {
 
 fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let (bandwidth, upstream) = (call.optional("bandwidth"), Dense::<T>::new(&back.upstream));
-    Walk::new(call, &Measure::new(call)?, View::Intrinsic)?.backward(call, back, None, || {
+    Walk::new(call, &Measure::new(call)?, Needs::BOTH)?.backward(back, None, |_| {
         |row: &Row<T>, slopes: &mut Slopes<T>| {
+            let mut own = [Block::ZERO; 3];
+            row.read(&upstream, &mut own);
             slopes.for_scores = true;
             simd!(T, |z| for (mass, out) in row.mass.iter().zip(&mut *slopes.mass) {
-                (z.load(mass) * z.fill(upstream[3 * row.index])).store(out);
+                (z.load(mass) * z.load(&own[0])).store(out);
             });
             if let Some((bandwidth, sharpness)) =
                 bandwidth.zip(bandwidth.and_then(sharpness)).filter(|_| slopes.wants_points())
             {
-                let factor =
-                    -2.0 * sharpness * upstream[3 * row.index + 2].wide() * labels(row, bandwidth, slopes.spare).0;
-                simd!(T, |z| for label in &mut *slopes.spare {
-                    (z.load(label) * factor).store(label);
+                simd!(T, |z| {
+                    let labels = Labels::new(z, row, bandwidth);
+                    let factor = z.load(&own[2]) * labels.scale(z, row) * (-2.0 * sharpness);
+                    for (i, out) in slopes.spare.iter_mut().enumerate() {
+                        (labels.at(i) * factor).store(out);
+                    }
                 });
                 slopes.pull_target(row);
             }

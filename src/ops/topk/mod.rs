@@ -5,10 +5,11 @@ use tch::Tensor;
 use super::measure::cuda;
 use super::measure::pick::Pick;
 use super::measure::prelude::*;
+use super::measure::rank::Ranking;
 use super::measure::reference::Formula;
 use super::operator::Plan;
 use super::registry::function;
-use crate::kernel::least::Least;
+use crate::kernel::elementary::exp;
 
 function! {
     /// The `k` particles with the most mass, likeliest first, and their masses.
@@ -20,7 +21,6 @@ function! {
 pub struct TopK;
 
 impl Pick for TopK {
-    const LAZY: bool = true;
     const SCHEMA: &str = "topk(Tensor logits, Tensor particles, int k, Tensor? weights=None, \
         str space='euclidean') -> (Tensor, Tensor)";
 
@@ -36,17 +36,20 @@ impl Pick for TopK {
         (indices, Some(mass))
     }
 
-    fn cpu<T: Real>(call: &Call, walk: &Walk<T>) -> Result<Results> {
+    fn cpu<T: Real>(call: &Call, measure: &Measure) -> Result<Results> {
         let k = call.number("k") as usize;
-        walk.forward([k, k], -1, None, || {
-            let mut least = Least::new(k);
+        let walk = Walk::new(call, measure, Needs::SCORES.unread().whole(SHORT))?;
+        walk.forward([Per::Row(k); 2], -1, None, |bundle| {
+            let mut ranking = Ranking::new(bundle, k);
             move |row: &Row<T>, out: &mut [i64], mass: &mut [T]| {
-                least.offer_all(row.scores, -1.0);
-                least.finish(out);
-                let scale = T::of((-row.log_sum()).exp());
-                for (mass, index) in mass.iter_mut().zip(out) {
-                    *mass = (flat(row.scores)[*index as usize] - row.top).exp() * scale;
-                }
+                ranking.rank(row, row.scores, -1.0, out);
+                simd!(T, |z| {
+                    let scale = z.splat(1.0) / row.terms(z).sum(z, row);
+                    for score in &mut ranking.found {
+                        (exp(z.load(score) - z.load(row.top)) * scale).store(score);
+                    }
+                });
+                row.write(&ranking.found, mass);
                 Ok(())
             }
         })

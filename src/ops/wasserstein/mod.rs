@@ -34,7 +34,7 @@ impl Operator for Wasserstein {
         let p = call.number("p");
         ensure!((1.0..f64::INFINITY).contains(&p), "`p` expected a finite number of at least 1, got {p}");
         let measure = Measure::new(call)?;
-        // Saves the logarithm of the softmax's denominator.
+        // Saves the inverse of the softmax's denominator.
         Ok(measure.plan(&[]).saving(measure.per_row(&[]), call.kind()))
     }
 

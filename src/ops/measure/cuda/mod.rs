@@ -19,7 +19,7 @@ use crate::ops::call::Call;
 use crate::ops::cuda::MOST_COUNT;
 use crate::space::Space;
 use crate::space::cuda::{Points, padded};
-use crate::space::metric::View;
+use crate::space::reader::View;
 
 /// What nearly every operator's `cuda.rs` needs.
 pub mod prelude {
@@ -32,7 +32,7 @@ pub mod prelude {
     pub use crate::ops::cuda::Kernels;
     pub use crate::ops::operator::{Backward, Results};
     pub use crate::space::Space;
-    pub use crate::space::metric::View;
+    pub use crate::space::reader::View;
 }
 
 /// `Labels`, for a fold that needs them.
