@@ -70,6 +70,24 @@ pub fn parallel<J: Send, R: Send>(jobs: impl IntoIterator<Item = J>, work: impl 
     results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic))).collect()
 }
 
+/// Jobs for threads that may run at different speeds, as they do on shared or unequal cores.
+pub struct Pool<J>(Vec<Mutex<Option<J>>>, usize);
+
+impl<J> Pool<J> {
+    /// Each of `threads` owns an equal run of `jobs`. With only one each, they keep to their own.
+    pub fn new(jobs: impl Iterator<Item = J>, threads: usize) -> Self {
+        Self(jobs.map(|job| Mutex::new(Some(job))).collect(), threads)
+    }
+
+    /// The jobs for one `thread`, with their places: its own in order, and then the others' from the end.
+    pub fn jobs(&self, thread: usize) -> impl Iterator<Item = (usize, J)> {
+        let (each, take) = (self.0.len() / self.1, |place: usize| Some((place, self.0[place].lock().ok()?.take()?)));
+        let run = move |thread: usize| thread % self.1 * each..(thread % self.1 + 1) * each;
+        let others = (1..if each > 1 { self.1 } else { 1 }).flat_map(move |k| run(thread + k).rev().map_while(take));
+        run(thread).map_while(take).chain(others)
+    }
+}
+
 /// Runs `work` on ranges of items in parallel, each with its `width` numbers per item of `out`.
 pub fn parallel_rows<T: Send, R: Send>(
     out: &mut [T],

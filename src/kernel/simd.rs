@@ -142,6 +142,12 @@ pub fn write_row<V: Lanes>(vector: V, row: &mut [V::T], i: usize) {
     }
 }
 
+/// [`Lanes::bits`], where the type of `z` has no name.
+#[inline(always)]
+pub fn bits<V: Lanes>(_z: V, mask: V::Mask) -> u64 {
+    V::bits(mask)
+}
+
 /// Arithmetic with `Rhs` on the right.
 pub trait Arithmetic<Rhs>:
     Sized + Add<Rhs, Output = Self> + Sub<Rhs, Output = Self> + Mul<Rhs, Output = Self> + Div<Rhs, Output = Self>
@@ -187,6 +193,8 @@ pub trait Lanes: Copy + Arithmetic<Self> + Arithmetic<f64> + Neg<Output = Self> 
     fn sum(self) -> f64;
     /// The largest lane.
     fn largest(self) -> Self::T;
+    /// In each lane, the sum of the lanes up to it.
+    fn running_sum(self) -> Self;
     /// The lanes of both in turn: the first half of them, and the second.
     fn interleave(self, other: Self) -> (Self, Self);
     /// Moves the low bits of the significand into the exponent.
@@ -338,6 +346,13 @@ impl<T: Real, S: Simd> Lanes for Vector<T, S> {
     #[inline(always)]
     fn largest(self) -> T {
         self.0.reduce_max()
+    }
+    #[inline(always)]
+    fn running_sum(self) -> Self {
+        let sum = self + Self(self.0.shift_elements_right::<1>(T::zero()));
+        let sum = sum + Self(sum.0.shift_elements_right::<2>(T::zero()));
+        let sum = sum + Self(sum.0.shift_elements_right::<4>(T::zero()));
+        sum + Self(sum.0.shift_elements_right::<8>(T::zero()))
     }
     #[inline(always)]
     fn interleave(self, other: Self) -> (Self, Self) {

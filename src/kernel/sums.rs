@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::simd::{Block, Lanes, Real, flat, simd};
+use super::simd::{Block, Lanes, Real, flat, flat_mut, simd};
 
 /// Blocks that plain addition can sum with little loss.
-pub const RUN: usize = 64;
+const RUN: usize = 64;
 
 /// Splits `0..count` into runs.
 #[inline(always)]
@@ -134,6 +134,23 @@ pub fn lanes<V: Lanes>(_: V, mask: V::Mask) -> impl Iterator<Item = usize> {
         bits &= bits.wrapping_sub(1);
         lane
     })
+}
+
+/// Sets `out` to the sum of what `add` adds to zeroed blocks for each run of `0..count`.
+pub fn sum_runs<T: Real>(count: usize, out: &mut [Block<T>], add: impl Fn(Range<usize>, &mut [Block<T>])) {
+    out.fill(Block::ZERO);
+    if count <= 2 * RUN {
+        return add(0..count, out);
+    }
+    let mut sum = Accumulator::new(out.len());
+    for run in runs(count) {
+        add(run, out);
+        simd!(T, |z| for (own, sum) in out.iter_mut().zip(sum.next()) {
+            z.load(own).add_to(sum);
+            z.store(own);
+        });
+    }
+    sum.add_to(flat_mut(out));
 }
 
 /// A sum of many arrays, which moves its recent terms to `f64` before rounding can lose them.

@@ -34,17 +34,24 @@ fn starts<T: Real>(width: usize) -> impl Iterator<Item = usize> {
     (0..width.div_ceil(T::LANES)).map(move |i| (i * T::LANES).min(width.saturating_sub(T::LANES)))
 }
 
+/// Calls a function that does the whole groups if their `width` is small, and counts the blocks. With a known width
+/// the compiler finds fewer shuffles.
+macro_rules! narrow {
+    ($function:ident($from:ident, $width:ident, $to:ident)) => {
+        narrow!($function($from, $width, $to), 1 2 3 4 5 6 7 8)
+    };
+    ($function:ident($from:ident, $width:ident, $to:ident), $($known:literal)*) => {
+        match $width {
+            $($known => $function($from, $known, $to),)*
+            _ => 0,
+        }
+    };
+}
+
 /// Writes `width` blocks for each group of rows of `width` numbers. Lanes past the last row repeat it.
 pub fn to_blocks<T: Real>(rows: &[T], width: usize, out: &mut [Block<T>]) {
     simd!(T, |z| {
-        // With a known width the compiler finds fewer shuffles.
-        let done = match width {
-            1 => narrow_to_blocks(rows, 1, out),
-            2 => narrow_to_blocks(rows, 2, out),
-            3 => narrow_to_blocks(rows, 3, out),
-            4 => narrow_to_blocks(rows, 4, out),
-            _ => 0,
-        };
+        let done = narrow!(narrow_to_blocks(rows, width, out));
         let (mut rows, mut out) = (&rows[done * T::LANES..], &mut out[done..]);
         while !rows.is_empty() {
             let last = if rows.len() >= width * T::LANES { T::LANES - 1 } else { rows.len() / width - 1 };
@@ -68,7 +75,6 @@ pub fn to_blocks<T: Real>(rows: &[T], width: usize, out: &mut [Block<T>]) {
     });
 }
 
-/// Does the whole groups, and returns the number of blocks written.
 #[inline(always)]
 fn narrow_to_blocks<T: Real>(rows: &[T], width: usize, out: &mut [Block<T>]) -> usize {
     for (rows, group) in rows.chunks_exact(width * T::LANES).zip(out.chunks_exact_mut(width)) {
@@ -85,11 +91,9 @@ fn narrow_to_blocks<T: Real>(rows: &[T], width: usize, out: &mut [Block<T>]) -> 
 
 /// The reverse of [`to_blocks`], for as many rows as `out` has.
 pub fn from_blocks<T: Real>(blocks: &[Block<T>], width: usize, out: &mut [T]) {
-    if width == 1 {
-        return out.copy_from_slice(&flat(blocks)[..out.len()]);
-    }
     simd!(T, |z| {
-        let (mut blocks, mut out, mut roomy) = (blocks, out, None);
+        let done = narrow!(narrow_from_blocks(blocks, width, out));
+        let (mut blocks, mut out, mut roomy) = (&blocks[done..], &mut out[done * T::LANES..], None);
         while !out.is_empty() {
             let size = out.len().min(width * T::LANES);
             // A short row's vector runs into the next row, which is written after it.
@@ -109,6 +113,20 @@ pub fn from_blocks<T: Real>(blocks: &[Block<T>], width: usize, out: &mut [T]) {
             (blocks, out) = (&blocks[width..], &mut out[size..]);
         }
     });
+}
+
+#[inline(always)]
+fn narrow_from_blocks<T: Real>(blocks: &[Block<T>], width: usize, out: &mut [T]) -> usize {
+    for (rows, group) in out.chunks_exact_mut(width * T::LANES).zip(blocks.chunks_exact(width)) {
+        for (k, out) in rows.chunks_exact_mut(T::LANES).enumerate() {
+            let mut vector = Block::ZERO;
+            for lane in 0..T::LANES {
+                vector[lane] = group[(k * T::LANES + lane) % width][(k * T::LANES + lane) / width];
+            }
+            out.copy_from_slice(&vector);
+        }
+    }
+    out.len() / (width * T::LANES) * width
 }
 
 /// Fills the rows of `out` from `given`, which has a column of the matrix at every `stride`. There are `width` columns.

@@ -9,13 +9,13 @@ use super::geometry::{Geometry, Points};
 use crate::kernel::elementary::{sin_cos, wrap};
 use crate::kernel::simd::Lanes;
 
-/// This many angles.
-pub struct Angles(pub usize);
+/// `M` angles, or as many as it holds if `M` is 0.
+pub struct Angles<const M: usize>(pub usize);
 
-impl Geometry for Angles {
+impl<const M: usize> Geometry for Angles<M> {
     #[inline(always)]
     fn width(&self) -> usize {
-        self.0
+        if M == 0 { self.0 } else { M }
     }
 
     #[inline(always)]
@@ -48,7 +48,7 @@ impl Geometry for Angles {
     }
 }
 
-impl Formula for Angles {
+impl Formula for Angles<0> {
     fn embedded_width(&self, width: usize) -> usize {
         2 * width
     }

@@ -3,9 +3,7 @@
 use std::ops::Range;
 
 use super::driver::Strided;
-use crate::kernel::runtime::chunks;
 use crate::kernel::simd::{Block, Lanes, Real, flat, flat_mut, simd};
-use crate::kernel::sums::{Totals, runs};
 use crate::kernel::transpose::{from_blocks, to_blocks};
 
 /// Points in groups of [`Real::LANES`], with one block for each coordinate of a group.
@@ -102,100 +100,6 @@ impl<T: Real> Cloud<T> {
     pub fn group(&self, group: usize) -> &[Block<T>] {
         &self.blocks[group * self.width..][..self.width]
     }
-
-    /// Sets `out[c] = Σⱼ factors[j] · (point[j][c] − origin[c])` for each of `coordinates`, lane by lane.
-    pub fn combine(
-        &self,
-        origin: Option<&[Block<T>]>,
-        factors: &[Block<T>],
-        coordinates: Range<usize>,
-        out: &mut [Block<T>],
-    ) {
-        // Several sums at a time hide the latency of each.
-        for own in chunks(coordinates.len(), 4) {
-            let own = coordinates.start + own.start..coordinates.start + own.end;
-            let (points, origin) = (self.all().skip(own.start), origin.map(|origin| &origin[own.clone()]));
-            match own.len() {
-                1 => combine::<T, 1>(points, origin, factors, &mut out[own]),
-                2 => combine::<T, 2>(points, origin, factors, &mut out[own]),
-                3 => combine::<T, 3>(points, origin, factors, &mut out[own]),
-                _ => combine::<T, 4>(points, origin, factors, &mut out[own]),
-            }
-        }
-    }
-
-    /// Sets `out[j] = ⟨point[j] − origin, v⟩`, over `coordinates`.
-    pub fn project(
-        &self,
-        origin: Option<&[Block<T>]>,
-        v: &[Block<T>],
-        coordinates: Range<usize>,
-        out: &mut [Block<T>],
-    ) {
-        for own in chunks(coordinates.len(), 4) {
-            let (add, own) = (own.start > 0, coordinates.start + own.start..coordinates.start + own.end);
-            let (points, origin) = (self.all().skip(own.start), origin.map(|origin| &origin[own.clone()]));
-            match own.len() {
-                1 => project::<T, 1>(points, origin, &v[own], add, out),
-                2 => project::<T, 2>(points, origin, &v[own], add, out),
-                3 => project::<T, 3>(points, origin, &v[own], add, out),
-                _ => project::<T, 4>(points, origin, &v[own], add, out),
-            }
-        }
-    }
-}
-
-/// `N` coordinates of a point in registers, or zeros.
-#[inline(always)]
-fn held<V: Lanes, const N: usize>(z: V, point: Option<&[Block<V::T>]>) -> [V; N] {
-    let mut held = [z; N];
-    for (held, block) in held.iter_mut().zip(point.map_or(&[][..], |point| &point[..N])) {
-        *held = z.load(block);
-    }
-    held
-}
-
-fn combine<T: Real, const N: usize>(
-    points: Strided<T>,
-    origin: Option<&[Block<T>]>,
-    factors: &[Block<T>],
-    out: &mut [Block<T>],
-) {
-    simd!(T, |z| {
-        let (points, origin) = (points, held::<_, N>(z, origin));
-        let mut totals = Totals::<_, N>::new(z);
-        for run in runs(factors.len()) {
-            let mut sums = [z; N];
-            for (i, factor) in run.clone().zip(&factors[run]) {
-                for (c, block) in points.at(i, N).iter().enumerate() {
-                    sums[c] = z.load(factor).fma(z.load(block) - origin[c], sums[c]);
-                }
-            }
-            totals.add(sums);
-        }
-        for (sum, out) in totals.sums.iter().zip(out) {
-            sum.store(out);
-        }
-    });
-}
-
-fn project<T: Real, const N: usize>(
-    points: Strided<T>,
-    origin: Option<&[Block<T>]>,
-    v: &[Block<T>],
-    add: bool,
-    out: &mut [Block<T>],
-) {
-    simd!(T, |z| {
-        let (points, add, origin, v) = (points, add, held::<_, N>(z, origin), held::<_, N>(z, Some(v)));
-        for (i, out) in out.iter_mut().enumerate() {
-            let mut sum = if add { z.load(out) } else { z };
-            for (c, block) in points.at(i, N).iter().enumerate() {
-                sum = (z.load(block) - origin[c]).fma(v[c], sum);
-            }
-            sum.store(out);
-        }
-    });
 }
 
 /// Sets each number of `out` to the sum of the lanes of a block.

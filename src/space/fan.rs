@@ -9,7 +9,7 @@ use crate::kernel::simd::{Block, Lanes, Real, simd};
 
 /// Straight distances between wide points are measured from this many at once, so that each is loaded that much
 /// less often.
-const TOGETHER: usize = 6;
+pub const TOGETHER: usize = 6;
 const WIDE: usize = 5;
 
 /// One thread's memory. It is fastest when asked for consecutive points.
@@ -41,7 +41,7 @@ impl<T: Real> Fan<T> {
         }
     }
 
-    /// Measures from point `index` of `from`, which must be the same cloud in every call, with a rising `index`.
+    /// Measures from point `index` of `from`, which must be the same cloud in every call, with no `index` twice.
     pub fn measure(&mut self, metric: &Metric<T>, from: &Cloud<T>, index: usize, to: &Cloud<T>) {
         from.broadcast(index, 0..from.width, &mut self.point);
         self.index = index;

@@ -17,7 +17,7 @@ pub trait Geometry: Send + 'static {
     /// The number of coordinates.
     fn width(&self) -> usize;
 
-    /// Blocks that `log` leaves for `hessian`.
+    /// Blocks that `log` leaves for `hessian`. With none, the Hessian is the identity.
     #[inline(always)]
     fn curvature_width(&self) -> usize {
         0

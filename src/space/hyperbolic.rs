@@ -102,17 +102,17 @@ impl Geometry for Hyperbolic {
 
     #[inline(always)]
     fn pull<V: Lanes>(&self, z: V, [x, y]: [&Points<V>; 2], b: V, along: Along<V>, [out, c]: [&mut Points<V>; 2]) {
-        // Parallel transport from `x` to `y` is two reflections: along the tangent, then along `δ`.
         let path = Geodesic::new(z, x, y);
+        // The geodesic arrives at `y` along `βδ + |δ|²y`.
+        let factor = b * path.shrink * 4.0 / (path.alpha * path.beta * path.beta);
+        for ((x, y), out) in x.iter().zip(y).zip(out.iter_mut()) {
+            (path.beta.fma(z.load(y) - z.load(x), path.chord * z.load(y)) * factor).add_to(out);
+        }
+        let Some((a, v)) = along else { return };
+        // Parallel transport from `x` to `y` is two reflections: along the tangent, then along `δ`.
         path.direction(z, [x, y], z.splat(1.0), c);
-        let mut radial = b * path.distance;
-        if let Some((a, v)) = along {
-            radial = radial + a * inner(z, c, v) * (path.shrink + 1.0);
-        }
-        super::geometry::scale(z, -radial, c);
-        if let Some((a, v)) = along {
-            add_scaled(z, a * path.shrink, v, c);
-        }
+        super::geometry::scale(z, -a * inner(z, c, v) * (path.shrink + 1.0), c);
+        add_scaled(z, a * path.shrink, v, c);
         let mut height = z;
         for ((x, y), c) in x.iter().zip(y).zip(c.iter()) {
             height = (z.load(y) - z.load(x)).fma(z.load(c), height);

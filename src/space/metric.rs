@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use super::cloud::Cloud;
+use super::cloud::{Cloud, broadcast};
 pub use super::driver::Strided;
 use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
-use super::geometry::{add_scaled, scale};
-use super::{Factor, Manifold, Space};
-use crate::kernel::simd::{Block, Lanes, Real, flat_mut, simd};
-use crate::kernel::sums::{Accumulator, RUN, runs, sum};
+use super::geometry::scale;
+use super::{Factor, Space};
+use crate::kernel::simd::{Block, Lanes, Real, simd};
+use crate::kernel::sums::sum_runs;
 
 /// One factor, with the coordinates that it occupies.
 pub struct Part<T> {
@@ -86,37 +86,31 @@ impl<T: Real> Metric<T> {
                 simd!(T, |z| scale(z, z.splat(-part.factor.scale().powi(2)), &mut out[own]));
                 continue;
             }
-            let pull = |run: Range<usize>, out: &mut [Block<T>]| {
-                out.fill(Block::ZERO);
+            sum_runs(b.len(), &mut out[own], |run, out| {
                 let (pairs, factor) = (part.own([y.from_group(run.start), Strided(x, 0)]), part.factor.scale().powi(2));
                 part.kernels.pull(pairs, &b[run], factor, None, StridedMut(out, 0));
-            };
-            if b.len() <= 2 * RUN {
-                pull(0..b.len(), &mut out[own]);
-                continue;
-            }
-            let (mut sum, out) = (Accumulator::new(own.len()), &mut out[own]);
-            for run in runs(b.len()) {
-                pull(run, out);
-                simd!(T, |z| add_scaled(z, z.splat(1.0), out, sum.next()));
-            }
-            out.fill(Block::ZERO);
-            sum.add_to(flat_mut(out));
+            });
         }
     }
 
-    /// Sets `out = Σ w·H·v`, with each `H` the unscaled Hessian of half a squared distance.
-    pub fn hessian(&self, u: &Cloud<T>, curvature: &[Block<T>], w: &[Block<T>], v: &[Block<T>], out: &mut [f64]) {
+    /// Sets `out = Σ w·H·v`, with each `H` the unscaled Hessian of half a squared distance. `w` comes with its sum.
+    pub fn hessian(
+        &self,
+        (u, curvature): (&Cloud<T>, &[Block<T>]),
+        (w, total): (&[Block<T>], f64),
+        v: &[f64],
+        spare: &mut [Block<T>],
+        out: &mut [f64],
+    ) {
         for part in &self.parts {
             let (own, curvature) = (part.coordinates.clone(), Strided(curvature, self.curvature_width));
-            if part.factor.manifold.is_flat() || part.factor.manifold == Manifold::Angles {
-                let total = sum(w);
-                own.for_each(|c| out[c] = total * v[c][0].wide());
+            if part.kernels.curvature_width() == 0 {
+                own.for_each(|c| out[c] = total * v[c]);
                 continue;
             }
             out[own.clone()].fill(0.0);
-            let u = u.all().skip(own.start);
-            part.kernels.hessian(u, curvature.skip(part.curvature), w, &v[own.clone()], &mut out[own]);
+            broadcast(v[own.clone()].iter().copied(), spare);
+            part.kernels.hessian(u.all().skip(own.start), curvature.skip(part.curvature), w, spare, &mut out[own]);
         }
     }
 

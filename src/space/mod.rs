@@ -14,6 +14,7 @@ pub(crate) mod geometry;
 mod hyperbolic;
 mod linalg;
 pub(crate) mod metric;
+pub(crate) mod moments;
 pub(crate) mod reader;
 mod rotation;
 mod simplex;
@@ -93,7 +94,7 @@ impl Manifold {
             Self::Euclidean => &euclidean::Euclidean::<0>(0),
             Self::Simplex => &simplex::Simplex(0),
             Self::Sphere => &sphere::Sphere::<0>(0),
-            Self::Angles => &angles::Angles(0),
+            Self::Angles => &angles::Angles::<0>(0),
             Self::Rotation => &rotation::Rotation,
             Self::Spd => &spd::Spd(0),
             Self::SpdLog => &spd_log::SpdLog(0),
@@ -110,7 +111,9 @@ impl Manifold {
             (Self::Simplex, _) => drive(simplex::Simplex(size)),
             (Self::Sphere, 3) => drive(sphere::Sphere::<3>(3)),
             (Self::Sphere, _) => drive(sphere::Sphere::<0>(size)),
-            (Self::Angles, _) => drive(angles::Angles(size)),
+            (Self::Angles, 1) => drive(angles::Angles::<1>(1)),
+            (Self::Angles, 2) => drive(angles::Angles::<2>(2)),
+            (Self::Angles, _) => drive(angles::Angles::<0>(size)),
             (Self::Rotation, _) => drive(rotation::Rotation),
             (Self::Spd, _) => drive(spd::Spd(size)),
             (Self::SpdLog, _) => drive(spd_log::SpdLog(size)),

@@ -43,6 +43,9 @@ impl<T: Real> Centred<T> {
 pub fn expectation<T: Real>(row: &Row<T>, out: &mut [Block<T>], spare: &mut [Block<T>]) {
     row.particles.combine(None, row.mass, 0..out.len(), out);
     row.sum_each(out);
+    if spare.is_empty() {
+        return;
+    }
     row.particles.combine(Some(out), row.mass, 0..spare.len(), spare);
     row.sum_each(spare);
     simd!(T, |z| add_scaled(z, z.splat(1.0), spare, out));

@@ -78,7 +78,7 @@ impl<T: Real> Solver<T> {
 fn local<T: Real>(centre: Centre, measure: &Measure, metric: &Metric<T>) -> Local<T> {
     let plain = |manifold: Manifold| manifold.is_flat() || manifold == Manifold::Angles;
     let direct = centre == Centre::Mean && measure.space.factors.iter().all(|factor| plain(factor.manifold));
-    Local::new(centre, metric, if direct { 0 } else { measure.count() })
+    Local::new(centre, metric, if direct { 0 } else { measure.count() }, measure.space.is_flat())
 }
 
 pub fn forward<T: Real>(centre: Centre, call: &Call) -> Result<Results> {
@@ -132,8 +132,11 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
     let wants_particles = back.wants("particles");
     walk.backward(back, None, |bundle| {
         let (metrics, mut newton, mut tangent) = (problems::<T>(centre, measure), Newton::new(width), walk.point());
-        let (mut at, mut v, mut right) =
-            (Local::new(centre, &metrics[0], measure.count()), vec![0.0; width], vec![0.0; width]);
+        let (mut at, mut v, mut right) = (
+            Local::new(centre, &metrics[0], measure.count(), measure.space.is_flat()),
+            vec![0.0; width],
+            vec![0.0; width],
+        );
         let zeros = if wants_particles { bundle.spare() } else { Vec::new() };
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
             let saved = &saved[row.rows.start * (width + 1)..][..width + 1];
@@ -164,7 +167,11 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
                 v[metric.coordinates()].copy_from_slice(&newton.step[metric.coordinates()]);
             }
             broadcast(v.iter().copied(), &mut tangent);
-            at.logs.project(None, &tangent, 0..width, slopes.mass);
+            at.project(
+                Problem { centre, metric: row.metric, particles: row.particles, mass: row.mass },
+                &tangent,
+                slopes.mass,
+            );
             if centre == Centre::Mean {
                 pull(&at.x, &zeros, row.mass, &tangent, &mut slopes.particles);
                 return Ok(());

@@ -53,9 +53,9 @@ impl Newton {
             let (bend, slope, length) =
                 (inner(&self.direction, &self.product), size - cone, inner(&self.direction, &self.direction));
             let (along, room) = (inner(&self.step, &self.direction), radius * radius - inner(&self.step, &self.step));
-            let to_edge = ((along * along + length * room).sqrt() - along) / length;
-            let inside = bend > 0.0 && slope / bend < to_edge;
-            let distance = if inside { slope / bend } else { to_edge };
+            let full = slope / bend;
+            let inside = bend > 0.0 && full * (2.0 * along + full * length) < room;
+            let distance = if inside { full } else { ((along * along + length * room).sqrt() - along) / length };
             if !distance.is_finite() {
                 break; // The cost is level this way, so the solution is not unique and has no derivative.
             }

@@ -8,6 +8,7 @@ use crate::kernel::sums::{dot, total};
 use crate::space::Manifold;
 use crate::space::cloud::{Cloud, broadcast, sum_lanes};
 use crate::space::metric::{Metric, Strided};
+use crate::space::moments::HELD;
 
 /// One measure, seen through all of its space's factors or one of them.
 #[derive(Clone, Copy)]
@@ -59,10 +60,16 @@ pub struct Local<T> {
     /// The shortest step that can change `x`.
     pub resolution: f64,
     /// For each particle: its logarithm and squared distance, and for the median `mass / d` and `1 / d`.
-    pub logs: Cloud<T>,
+    logs: Option<Cloud<T>>,
     pub squared: Vec<Block<T>>,
     pub pulls: Vec<Block<T>>,
     pub inverses: Vec<Block<T>>,
+    /// `mass / d³` over `unit`, which keeps it in range; and the sum of its products with each `log logᵀ`.
+    bends: Vec<Block<T>>,
+    unit: f64,
+    gram: Option<[[f64; HELD]; HELD]>,
+    /// The sum of the pulls.
+    stiffness: f64,
     curvature: Vec<Block<T>>,
     spare: Vec<Block<T>>,
     v: Vec<Block<T>>,
@@ -70,7 +77,7 @@ pub struct Local<T> {
 }
 
 impl<T: Real> Local<T> {
-    pub fn new(centre: Centre, metric: &Metric<T>, count: usize) -> Self {
+    pub fn new(centre: Centre, metric: &Metric<T>, count: usize, is_flat: bool) -> Self {
         let (point, per_particle) = (vec![Block::ZERO; metric.width], blocks(count));
         let for_median = if centre == Centre::Median { per_particle.clone() } else { Vec::new() };
         Self {
@@ -80,12 +87,16 @@ impl<T: Real> Local<T> {
             held: 0.0,
             reach: 0.0,
             resolution: 0.0,
-            logs: Cloud::zeros(count, metric.width),
+            logs: (!is_flat).then(|| Cloud::zeros(count, metric.width)),
             curvature: vec![Block::ZERO; per_particle.len() * metric.curvature_width],
             squared: per_particle,
             pulls: for_median.clone(),
             inverses: for_median.clone(),
-            spare: for_median,
+            bends: for_median.clone(),
+            unit: 1.0,
+            gram: None,
+            stiffness: 0.0,
+            spare: if metric.width > HELD { for_median } else { Vec::new() },
             v: point,
             sums: vec![0.0; metric.width],
         }
@@ -94,7 +105,11 @@ impl<T: Real> Local<T> {
     /// Looks around `x`. If it is the particle `on`, that one counts as being at `x` whatever the rounding.
     pub fn evaluate(&mut self, problem: Problem<T>, on: Option<usize>) {
         let Problem { centre, metric, particles, mass } = problem;
-        metric.log([Strided(&self.x, 0), particles.all()], &mut self.logs, &mut self.curvature, &mut self.squared);
+        let pairs = [Strided(&self.x, 0), particles.all()];
+        match &mut self.logs {
+            Some(logs) => metric.log(pairs, logs, &mut self.curvature, &mut self.squared),
+            None => metric.squared(pairs, &mut self.squared),
+        }
         let sizes = metric.parts.iter().map(|part| {
             let absolute = part.factor.manifold.is_flat() || part.factor.manifold == Manifold::Angles;
             let size = self.x[part.coordinates.clone()].iter().map(|x| x[0].wide().abs()).fold(0.0, f64::max);
@@ -107,8 +122,7 @@ impl<T: Real> Local<T> {
         } else {
             let zero =
                 (2.0 * self.resolution).powi(2).max(T::TINY).max(on.map_or(0.0, |on| flat(&self.squared)[on].wide()));
-            let stiffness;
-            (self.cost, self.held, stiffness) = simd!(T, |z| {
+            (self.cost, self.held, self.stiffness) = simd!(T, |z| {
                 let (mut held, mut stiffness) = (z, z);
                 let cost = total!(z, i in mass.len() => {
                     let (mass, squared) = (z.load(&mass[i]), z.load(&self.squared[i]));
@@ -121,11 +135,19 @@ impl<T: Real> Local<T> {
                 });
                 (cost, held.sum(), stiffness.sum())
             });
-            self.reach = self.cost.min(1.0 / stiffness);
+            self.reach = self.cost.min(1.0 / self.stiffness);
+            (self.unit, self.gram) = (self.stiffness.max(T::TINY), None);
+            simd!(T, |z| {
+                let scale = z.splat(1.0 / self.unit);
+                for ((bend, pull), inverse) in self.bends.iter_mut().zip(&self.pulls).zip(&self.inverses) {
+                    (z.load(pull) * scale * z.load(inverse) * z.load(inverse)).store(bend);
+                }
+            });
         }
         self.descent.fill(0.0);
         let (own, pulls) = (metric.coordinates(), if centre == Centre::Mean { mass } else { &self.pulls });
-        self.logs.combine(None, pulls, own.clone(), &mut self.v);
+        let (logs, origin) = Self::logs(&self.logs, &self.x, problem);
+        logs.combine(origin, pulls, own.clone(), &mut self.v);
         sum_lanes(&self.v[own.clone()], &mut self.descent[own]);
         problem.rescale(&mut self.descent, 1);
     }
@@ -140,30 +162,50 @@ impl<T: Real> Local<T> {
         T::EPS * if centre == Centre::Mean { self.reach } else { 1.0 }
     }
 
+    /// The particles' logarithms, as points and an origin. In a flat space that needs no copy of them.
+    fn logs<'a>(
+        logs: &'a Option<Cloud<T>>,
+        x: &'a [Block<T>],
+        problem: Problem<'a, T>,
+    ) -> (&'a Cloud<T>, Option<&'a [Block<T>]>) {
+        logs.as_ref().map_or((problem.particles, Some(x)), |logs| (logs, None))
+    }
+
+    /// Sets `out` to each particle's `⟨v, log⟩`, over all factors.
+    pub fn project(&self, problem: Problem<T>, v: &[Block<T>], out: &mut [Block<T>]) {
+        let (logs, origin) = Self::logs(&self.logs, &self.x, problem);
+        logs.project(origin, v, 0..v.len(), out);
+    }
+
     /// Sets `out` to the Hessian times `v`.
     pub fn hessian(&mut self, problem: Problem<T>, v: &[f64], out: &mut [f64]) {
         let (metric, median) = (problem.metric, problem.centre == Centre::Median);
-        broadcast(v.iter().copied(), &mut self.v);
-        metric.hessian(&self.logs, &self.curvature, if median { &self.pulls } else { problem.mass }, &self.v, out);
-        if median {
-            // A distance, unlike half its square, is straight along the way to its particle.
-            self.project(problem, v);
-            simd!(T, |z| for ((along, pull), inverse) in self.spare.iter_mut().zip(&self.pulls).zip(&self.inverses) {
-                (z.load(along) * z.load(inverse) * z.load(inverse) * z.load(pull)).store(along);
-            });
-            self.logs.combine(None, &self.spare, metric.coordinates(), &mut self.v);
-            sum_lanes(&self.v, &mut self.sums);
-            problem.rescale(&mut self.sums, 1);
-            metric.coordinates().for_each(|c| out[c] -= self.sums[c]);
+        let ((logs, origin), own) = (Self::logs(&self.logs, &self.x, problem), metric.coordinates());
+        let pulls = if median { (&self.pulls[..], self.stiffness) } else { (problem.mass, 1.0) };
+        metric.hessian((logs, &self.curvature), pulls, v, &mut self.v, out);
+        if !median {
+            return;
         }
-    }
-
-    /// Leaves each particle's `⟨v, log⟩` in `spare`.
-    fn project(&mut self, problem: Problem<T>, v: &[f64]) {
+        // A distance, unlike half its square, is straight along the way to its particle.
         self.sums.copy_from_slice(v);
         problem.rescale(&mut self.sums, 1);
-        broadcast(self.sums.iter().copied(), &mut self.v);
-        self.logs.project(None, &self.v, problem.metric.coordinates(), &mut self.spare);
+        if self.gram.is_none() {
+            self.gram = logs.gram(origin, &self.bends);
+        }
+        if let Some(gram) = &self.gram {
+            let product = gram.map(|row| inner(&row, &self.sums));
+            self.sums.iter_mut().zip(product).for_each(|(sum, product)| *sum = product);
+        } else {
+            broadcast(self.sums.iter().copied(), &mut self.v);
+            logs.project(origin, &self.v, own.clone(), &mut self.spare);
+            simd!(T, |z| for (along, bend) in self.spare.iter_mut().zip(&self.bends) {
+                (z.load(along) * z.load(bend)).store(along);
+            });
+            logs.combine(origin, &self.spare, own.clone(), &mut self.v);
+            sum_lanes(&self.v, &mut self.sums);
+        }
+        problem.rescale(&mut self.sums, 1);
+        own.for_each(|c| out[c] -= self.sums[c] * self.unit);
     }
 
     /// Moves `x` along `step`.

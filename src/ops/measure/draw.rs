@@ -1,10 +1,10 @@
 //! Draws from a measure, by inverting the running sum of its masses.
 
 use super::rank::write_indices;
-use crate::kernel::simd::{Block, Lanes, Real, flat, simd};
+use crate::kernel::simd::{Block, Lanes, Real, bits, simd};
 
 /// Blocks between the running sums that are kept.
-const SPAN: usize = 2;
+const SPAN: usize = 4;
 
 /// The running sums of a row of masses.
 #[derive(Default)]
@@ -31,14 +31,21 @@ impl Ladder {
         levels.map(move |level| {
             let level = (level * total).min(total.next_down());
             let span = self.0.partition_point(|&sum| sum <= level);
-            let mut left = level - if span == 0 { 0.0 } else { self.0[span - 1] };
-            let masses = flat(&mass[span * SPAN..mass.len().min((span + 1) * SPAN)]);
-            let passed = masses.iter().position(|mass| {
-                left -= mass.wide();
-                left < 0.0
-            });
-            // Rounding can leave a little of the level over.
-            span * SPAN * T::LANES + passed.or_else(|| masses.iter().rposition(|&mass| mass > T::zero())).unwrap_or(0)
+            let left = level - if span == 0 { 0.0 } else { self.0[span - 1] };
+            let own = &mass[span * SPAN..mass.len().min((span + 1) * SPAN)];
+            span * SPAN * T::LANES
+                + simd!(T, |z| {
+                    // A bit for each particle that has mass, and for those of them that pass the level.
+                    let (mut left, mut heavy, mut passed) = (z.splat(left), 0, 0);
+                    for (i, block) in own.iter().enumerate() {
+                        let (mass, sums) = (z.load(block), z.load(block).running_sum());
+                        heavy |= bits(z, mass.positive()) << (i * T::LANES);
+                        passed |= bits(z, left.lt(sums) & mass.positive()) << (i * T::LANES);
+                        left = left - z.fill(sums.block()[T::LANES - 1]);
+                    }
+                    // Rounding can leave a little of the level over.
+                    if passed == 0 { heavy.max(1).ilog2() } else { passed.trailing_zeros() }
+                }) as usize
         })
     }
 }

@@ -8,7 +8,7 @@ use super::bundle::Bundle;
 use super::row::{Row, Terms};
 use super::share::Share;
 use super::walk::{Logits, Walk};
-use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, read_row, simd};
+use crate::kernel::simd::{Block, Lanes, Real, bits, blocks, flat, flat_mut, read_row, simd};
 use crate::kernel::transpose::to_blocks;
 use crate::space::cloud::Cloud;
 use crate::space::fan::Fan;
@@ -94,8 +94,10 @@ impl<'a, T: Real> Loader<'a, T> {
                 (flat(&self.chances), tile.as_ptr_range().end.addr())
             }
             Logits::Absent => {
-                (bundle.alive, bundle.dead) = (Block::ZERO, 0);
-                bundle.alive[..rows.len()].fill(T::one());
+                simd!(T, |z| z
+                    .splat(1.0)
+                    .only(z.lane_numbers().lt(z.splat(rows.len() as f64)))
+                    .store(&mut bundle.alive));
                 return true;
             }
         };
@@ -183,11 +185,6 @@ impl<'a, T: Real> Loader<'a, T> {
             staged,
         }
     }
-}
-
-#[inline(always)]
-fn bits<V: Lanes>(_: V, mask: V::Mask) -> u64 {
-    V::bits(mask)
 }
 
 /// The greatest number in each lane, or ∞ if one is NaN.

@@ -1,7 +1,7 @@
 //! Read-outs that return some of the particles, exactly as they were given.
 
 use anyhow::Result;
-use tch::Tensor;
+use tch::{Kind, Tensor};
 
 use super::index::{gather, scatter};
 use super::reference::Formula;
@@ -19,6 +19,8 @@ pub trait Pick: Sync {
     const SCHEMA: &str;
     /// [`Operator::is_random`].
     const RANDOM: bool = false;
+    /// Whether it has a second result. Otherwise the indices take that place, for the backward pass.
+    const SECOND: bool = false;
 
     /// [`Operator::plan`]. The provided method is for one particle per row.
     fn plan(_call: &Call, measure: &Measure) -> Result<Plan> {
@@ -76,6 +78,10 @@ fn copy_points<T: Real>(given: &[T], indices: &[i64], [each, stride, width]: [us
 }
 
 impl<P: Pick> Picking<P> {
+    fn saves_indices(call: &Call) -> bool {
+        call.keep && !P::SECOND
+    }
+
     fn choose(call: &Call, measure: &Measure) -> Result<Results> {
         with_real!(call.kind(), |T| P::cpu::<T>(call, measure))
     }
@@ -117,7 +123,10 @@ impl<P: Pick> Operator for Picking<P> {
     }
 
     fn plan(&self, call: &Call) -> Result<Plan> {
-        P::plan(call, &Measure::new(call)?)
+        let measure = Measure::new(call)?;
+        let plan = P::plan(call, &measure)?;
+        let indices = plan.output[..plan.output.len() - measure.space.point_rank()].to_vec();
+        Ok(if Self::saves_indices(call) { plan.saving(indices, Kind::Int64) } else { plan })
     }
 
     fn reference(&self, call: &Call) -> Result<Results> {
@@ -134,10 +143,15 @@ impl<P: Pick> Operator for Picking<P> {
     fn forward(&self, call: &Call) -> Result<Results> {
         let measure = Measure::new(call)?;
         let (indices, second) = Self::choose(call, &measure)?;
-        Ok((with_real!(call.kind(), |T| copy_chosen::<T>(call, &measure, &Dense::new(&indices))), second))
+        let points = with_real!(call.kind(), |T| copy_chosen::<T>(call, &measure, &Dense::new(&indices)));
+        Ok((points, if Self::saves_indices(call) { Some(indices) } else { second }))
     }
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
-        Self::scatter(call, back, |measure| Self::choose(call, measure))
+        let saved = (Self::saves_indices(call) && back.saved.numel() > 0).then(|| back.saved.shallow_clone());
+        Self::scatter(call, back, |measure| match saved {
+            Some(indices) => Ok((indices.reshape([measure.rows() as i64, -1]), None)),
+            None => Self::choose(call, measure),
+        })
     }
 }

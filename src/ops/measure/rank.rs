@@ -67,6 +67,13 @@ impl<T: Real> Ranking<T> {
 pub fn write_indices<V: Lanes>(index: V, place: usize, width: usize, out: &mut [i64]) {
     // Adding 2^MANTISSA leaves an index in the low bytes, which is faster than a conversion that checks its range.
     let shifted = (index + 1.0 / V::T::EPS).block();
-    let halves = bytemuck::cast_slice::<_, u16>(&shifted).iter().step_by(size_of::<V::T>() / 2);
-    out[place..].iter_mut().step_by(width).zip(halves).for_each(|(out, &index)| *out = i64::from(index));
+    let index = |lane: usize| i64::from(bytemuck::cast_slice::<_, u16>(&shifted)[lane * size_of::<V::T>() / 2]);
+    if width == 1 && out.len() == V::T::LANES {
+        return out.iter_mut().enumerate().for_each(|(lane, out)| *out = index(lane));
+    }
+    for lane in 0..V::T::LANES {
+        if let Some(out) = out.get_mut(lane * width + place) {
+            *out = index(lane);
+        }
+    }
 }

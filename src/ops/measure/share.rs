@@ -2,11 +2,19 @@
 
 use std::ops::Range;
 
-use super::walk::Walk;
-use crate::kernel::runtime::{chunks, split};
-use crate::kernel::simd::Real;
+use anyhow::Result;
 
-/// One thread's part of a tile.
+use super::loader::Loader;
+use super::walk::Walk;
+use crate::kernel::runtime::{Pool, chunks, parallel, split};
+use crate::kernel::simd::Real;
+use crate::space::fan::TOGETHER;
+
+/// Shares for each thread, and simple operations in each.
+const MOST_SHARES: usize = 16;
+const LEAST_SHARE: usize = 16_384;
+
+/// A part of a tile, which one thread does.
 pub struct Share {
     pub index: usize,
     pub rows: Range<usize>,
@@ -20,7 +28,7 @@ pub enum Per {
     Particle,
 }
 
-/// One thread's part of an array, to be taken bundle by bundle.
+/// One share's part of an array, to be taken bundle by bundle.
 pub enum Pieces<'a, X> {
     Together(&'a mut [X], usize),
     Apart(std::vec::IntoIter<&'a mut [X]>),
@@ -36,7 +44,7 @@ impl<'a, X> Pieces<'a, X> {
     }
 }
 
-impl<T: Real> Walk<'_, T> {
+impl<'a, T: Real> Walk<'a, T> {
     /// Rows in a bundle.
     pub(super) fn step(&self) -> usize {
         if self.across { T::LANES } else { 1 }
@@ -46,8 +54,15 @@ impl<T: Real> Walk<'_, T> {
         if let Per::Row(width) = per { width } else { self.count }
     }
 
-    pub(super) fn shares(&self, rows: Range<usize>, threads: usize) -> Vec<Share> {
-        let (all, step) = if self.team.is_some() { (0..self.count, T::LANES) } else { (rows.clone(), self.step()) };
+    /// Several for each thread if they are `loose`, which means that it does not matter which thread does which.
+    pub(super) fn shares(&self, rows: Range<usize>, threads: usize, loose: bool) -> Vec<Share> {
+        let unit = if self.across { T::LANES } else { TOGETHER };
+        let most = (rows.len() / unit).min(rows.len() * self.count * self.measure.space.cost() / LEAST_SHARE) / threads;
+        let each = if loose && threads > 1 && self.team.is_none() { most.clamp(1, MOST_SHARES) } else { 1 };
+        let (all, step) = match self.team {
+            Some(_) => (0..self.count, T::LANES),
+            None => (rows.clone(), if each > 1 { unit } else { self.step() }),
+        };
         let share = |(index, own): (usize, Range<usize>)| {
             let own = all.end.min(all.start + own.start * step)..all.end.min(all.start + own.end * step);
             match self.team {
@@ -55,12 +70,40 @@ impl<T: Real> Walk<'_, T> {
                 None => Share { index, rows: own, columns: 0..self.count },
             }
         };
-        split(0..all.len().div_ceil(step), threads).into_iter().enumerate().map(share).collect()
+        split(0..all.len().div_ceil(step), threads * each).into_iter().enumerate().map(share).collect()
     }
 
-    pub(super) fn bundles(&self, share: &Share) -> impl Iterator<Item = Range<usize>> + use<T> {
-        let start = share.rows.start;
-        chunks(share.rows.len(), self.step()).map(move |own| start + own.start..start + own.end)
+    /// Runs `work` on each bundle of `shares`, with its share's part of `jobs` and its thread's loader and state.
+    /// Loaders are kept unless these are the `last` rows.
+    pub(super) fn each_bundle<S: Send, J: Send>(
+        &'a self,
+        (shares, jobs): (&[Share], impl Iterator<Item = J>),
+        (loaders, states): (&mut [Option<Loader<'a, T>>], impl Iterator<Item = S>),
+        last: bool,
+        work: impl Fn(&mut Loader<'a, T>, &mut S, Range<usize>, &mut J) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let pool = Pool::new(jobs, loaders.len());
+        let results = parallel(loaders.iter_mut().zip(states).enumerate(), |(thread, (kept, mut state))| {
+            let mut held = kept.take();
+            for (place, mut job) in pool.jobs(thread) {
+                let Share { rows, .. } = &shares[place];
+                let loader = match &mut held {
+                    Some(loader) => loader,
+                    None => held.insert(Loader::new(self, &shares[place]).map_err(|error| (place, error))?),
+                };
+                for own in chunks(rows.len(), self.step()) {
+                    let own = rows.start + own.start..rows.start + own.end;
+                    work(loader, &mut state, own, &mut job).map_err(|error| (place, error))?;
+                }
+            }
+            *kept = held.filter(|_| !last);
+            Ok(())
+        });
+        results
+            .into_iter()
+            .filter_map(Result::err)
+            .min_by_key(|(place, _)| *place)
+            .map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Cuts `data`, which starts at the first share's rows. In a team, a row's own numbers go to the first member.

@@ -6,11 +6,11 @@ use anyhow::Result;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::loader::Loader;
-use super::share::{Per, Share};
+use super::share::Per;
 use super::walk::{Logits, Walk};
 use crate::kernel::gemm::{padded, padded_mut};
 use crate::kernel::memory::Scratch;
-use crate::kernel::runtime::{parallel, threads};
+use crate::kernel::runtime::threads;
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::kernel::team::Team;
 use crate::space::cloud::Cloud;
@@ -67,45 +67,41 @@ impl<'a, T: Real> Walk<'a, T> {
         Tiles { rows, loaders, products: tile(products), staged: tile(staged), mass: tile(mass).0 }
     }
 
-    /// Fills the tiles for `rows`, and returns each thread's share of them.
+    /// Fills the tiles for `rows`.
     pub(super) fn prepare(
         &'a self,
         rows: Range<usize>,
         tiles: &mut Tiles<'a, T>,
         stage: &mut Stage<T>,
         particles: Option<&mut Cloud<T>>,
-    ) -> Result<Vec<Share>> {
-        let shares = self.shares(rows.clone(), tiles.loaders.len());
+    ) -> Result<()> {
         if let Logits::Fused(head) = &self.logits {
             head.products(rows.clone(), &mut tiles.products.0[..rows.len() * head.groups()]);
         }
-        let Some((columns, stage)) = stage else { return Ok(shares) };
-        let (groups, weighed) = (self.count.div_ceil(T::LANES), if self.stages_mass { &shares[..] } else { &[] });
-        let (mass, products) = (&mut tiles.mass[..rows.len() * groups * weighed.len().min(1)], &tiles.products);
-        let jobs = weighed.iter().zip(&mut tiles.loaders).zip(self.deal(mass, Per::Row(groups), weighed));
-        let results = parallel(jobs, |((share, kept), mut masses)| {
-            let loader = kept.take().map_or_else(|| Loader::new(self, share), Ok)?;
-            let loader = kept.insert(loader);
-            for own in self.bundles(share) {
+        let Some((columns, stage)) = stage else { return Ok(()) };
+        let (groups, products) = (self.count.div_ceil(T::LANES), &tiles.products);
+        let mass = &mut tiles.mass[..if self.stages_mass { rows.len() * groups } else { 0 }];
+        if self.stages_mass {
+            let shares = self.shares(rows.clone(), tiles.loaders.len(), true);
+            let jobs = (&shares[..], self.deal(mass, Per::Row(groups), &shares).into_iter());
+            self.each_bundle(jobs, (&mut tiles.loaders, std::iter::repeat(())), false, |loader, (), own, masses| {
                 let out = masses.take();
-                if !loader.weigh(own.clone(), tile_row(products, own.start - rows.start), &[]) {
-                    out.fill(Block::ZERO);
-                    continue;
+                match loader.weigh(own.clone(), tile_row(products, own.start - rows.start), &[]) {
+                    true => loader.write_mass(out),
+                    false => out.fill(Block::ZERO),
                 }
-                loader.write_mass(out);
                 // Drops masses whose products would be slow subnormals.
                 simd!(T, |z| for mass in out {
                     z.load(mass).only(z.splat(T::TINY.sqrt()).lt(z.load(mass))).store(mass);
                 });
-            }
-            Ok(())
-        });
-        results.into_iter().collect::<Result<()>>()?;
+                Ok(())
+            })?;
+        }
         let out = match *columns {
             0 => ArrayViewMut2::from_shape((rows.len(), 0), &mut []).expect("no elements"),
             _ => padded_mut(&mut tiles.staged.0[..rows.len() * tiles.staged.1], *columns),
         };
         stage(Tile { rows, mass: padded(mass, self.count), out: out.reborrow(), particles });
-        Ok(shares)
+        Ok(())
     }
 }

@@ -8,14 +8,13 @@ use tch::kind::Element;
 use super::Measure;
 use super::bundle::Bundle;
 use super::head::Head;
-use super::loader::Loader;
 use super::needs::Needs;
 use super::row::Row;
 use super::share::Per;
 use super::tiles::{Stage, tile_row};
 use super::weights::Weights;
 use crate::kernel::memory::{Dense, Fresh};
-use crate::kernel::runtime::{chunks, parallel, threads};
+use crate::kernel::runtime::{chunks, threads};
 use crate::kernel::simd::{Block, Real};
 use crate::kernel::team::Team;
 use crate::ops::call::Call;
@@ -192,28 +191,23 @@ impl<'a, T: Real> Walk<'a, T> {
         let mut saved = (widths[1] > 0).then(|| Fresh::<T>::empty(&[all, widths[1]]));
         let mut folds: Vec<_> = tiles.loaders.iter().map(|_| None).collect();
         for rows in chunks(all, tiles.rows) {
-            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, None)?;
+            self.prepare(rows.clone(), &mut tiles, &mut stage, None)?;
+            let shares = self.shares(rows.clone(), folds.len(), true);
             let outs = self.deal(&mut out.numbers()[rows.start * widths[0]..], per[0], &shares);
             let saves = saved.as_mut().map(Fresh::numbers).unwrap_or_default();
             let saves = self.deal(&mut saves[rows.start * widths[1]..], per[1], &shares);
-            let jobs = shares.iter().zip(tiles.loaders.iter_mut().zip(&mut folds)).zip(outs.into_iter().zip(saves));
-            let results = parallel(jobs, |((share, kept), (mut outs, mut saves))| {
-                let mut loader = kept.0.take().map_or_else(|| Loader::new(self, share), Ok)?;
-                let mut fold = kept.1.take().unwrap_or_else(|| make(&loader.bundle));
-                for own in self.bundles(share) {
-                    let (i, out, saved) = (own.start - rows.start, outs.take(), saves.take());
-                    if loader.load(own, tile_row(&tiles.products, i), bytemuck::cast_slice(out))? {
-                        fold(&loader.row(tile_row(&tiles.staged, i)), out, saved)?;
-                    }
-                    loader.bundle.blank(out, nothing);
-                    loader.bundle.blank(saved, T::nan());
+            let (jobs, states) =
+                ((&shares[..], outs.into_iter().zip(saves)), (&mut tiles.loaders[..], folds.iter_mut()));
+            self.each_bundle(jobs, states, rows.end == all, |loader, fold, own, (outs, saves)| {
+                let (i, out, saved) = (own.start - rows.start, outs.take(), saves.take());
+                if loader.load(own, tile_row(&tiles.products, i), bytemuck::cast_slice(out))? {
+                    let fold = fold.get_or_insert_with(|| make(&loader.bundle));
+                    fold(&loader.row(tile_row(&tiles.staged, i)), out, saved)?;
                 }
-                if rows.end < all {
-                    (*kept.0, *kept.1) = (Some(loader), Some(fold));
-                }
+                loader.bundle.blank(out, nothing);
+                loader.bundle.blank(saved, T::nan());
                 Ok(())
-            });
-            results.into_iter().collect::<Result<()>>()?;
+            })?;
         }
         Ok((out.tensor(), saved.map(Fresh::tensor)))
     }

@@ -11,7 +11,7 @@ use super::share::Per;
 use super::tiles::{Stage, tile_row};
 use super::walk::{Logits, Walk};
 use crate::kernel::memory::Fresh;
-use crate::kernel::runtime::{chunks, parallel};
+use crate::kernel::runtime::chunks;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
 use crate::kernel::sums::{Accumulator, sum};
 use crate::ops::operator::Backward;
@@ -61,8 +61,10 @@ struct Sums<T> {
     columns: Accumulator<T>,
 }
 
-/// One thread's fold and scratch.
+/// One thread's memory. It is written for each bundle, so it shares no cache line with another thread's.
+#[repr(align(128))]
 struct Worker<'f, T> {
+    sums: Sums<T>,
     fold: Box<Fold<'f, T>>,
     own_particles: Vec<Block<T>>,
     target: Vec<Block<T>>,
@@ -88,7 +90,8 @@ impl<T: Real> Worker<'_, T> {
     /// A row with no mass has zero gradients, so that it spoils nothing that rows share.
     fn run(
         &mut self,
-        (walk, loader, sums): (&Walk<T>, &mut Loader<T>, &mut Sums<T>),
+        walk: &Walk<T>,
+        loader: &mut Loader<T>,
         rows: Range<usize>,
         staged: &[Block<T>],
         own: Own<T>,
@@ -99,6 +102,7 @@ impl<T: Real> Worker<'_, T> {
             return Ok(());
         }
         self.own_particles.fill(Block::ZERO);
+        let sums = &mut self.sums;
         let mut slopes = Slopes {
             mass: &mut self.mass,
             for_scores: false,
@@ -179,15 +183,15 @@ impl<'a, T: Real> Walk<'a, T> {
                 bias: Accumulator::new(bias * logits.div_ceil(T::LANES)),
                 columns: Accumulator::new(head.map_or(0, |head| head.column_groups())),
             };
-            let worker = Worker {
+            Worker {
+                sums,
                 fold: make(bundle),
                 own_particles: vec![Block::ZERO; if shared { 0 } else { cloud }],
                 target: vec![Block::ZERO; widths[2]],
                 mass: if matches!(self.logits, Logits::Absent) { Vec::new() } else { bundle.spare() },
                 logits: blocks(if self.weights.is_some() { logits } else { 0 }),
                 spare: bundle.spare(),
-            };
-            (sums, Some(worker))
+            }
         };
         let mut tiles = self.tiles(&stage);
         let mut workers: Vec<_> = tiles.loaders.iter().map(|_| None).collect();
@@ -195,8 +199,12 @@ impl<'a, T: Real> Walk<'a, T> {
         let mut keys = back.wants("keys").then(|| Fresh::<T>::empty(&[logits, first_width]));
         let mut common = (shared && particles > 0).then(|| Cloud::zeros(count, width));
 
+        // Sums over rows would depend on which thread did which.
+        let loose = common.is_none() && weights + bias == 0 && head.is_none_or(|head| head.column_groups() == 0);
+
         for rows in chunks(all, tiles.rows) {
-            let shares = self.prepare(rows.clone(), &mut tiles, &mut stage, common.as_mut())?;
+            self.prepare(rows.clone(), &mut tiles, &mut stage, common.as_mut())?;
+            let shares = self.shares(rows.clone(), workers.len(), loose);
             let mut widths = widths.iter();
             let [(first, first_width), particles, target] = outs.each_mut().map(|out| {
                 let width = *widths.next().expect("one for each");
@@ -208,30 +216,25 @@ impl<'a, T: Real> Walk<'a, T> {
                 .zip(self.deal(particles.0, Per::Row(particles.1), &shares))
                 .zip(self.deal(target.0, Per::Row(target.1), &shares))
                 .zip(self.deal(products, Per::Row(*stride), &shares));
-            let jobs = shares.iter().zip(tiles.loaders.iter_mut().zip(&mut workers)).zip(owns);
-            let results =
-                parallel(jobs, |((share, kept), (((mut first, mut particles), mut target), mut products))| {
-                    let mut loader = kept.0.take().map_or_else(|| Loader::new(self, share), Ok)?;
-                    let (mut sums, worker) = kept.1.take().unwrap_or_else(|| start(&loader.bundle));
-                    let mut worker = worker.expect("it was kept");
-                    for own in self.bundles(share) {
-                        let staged = tile_row(&tiles.staged, own.start - rows.start);
-                        let (first, particles, target) = (first.take(), particles.take(), target.take());
-                        let parts = Own { first, particles, target, products: products.take() };
-                        worker.run((self, &mut loader, &mut sums), own, staged, parts)?;
-                    }
-                    (*kept.0, *kept.1) =
-                        ((rows.end < all).then_some(loader), Some((sums, (rows.end < all).then_some(worker))));
-                    Ok(())
-                });
-            results.into_iter().collect::<Result<()>>()?;
+            let states = (&mut tiles.loaders[..], workers.iter_mut());
+            self.each_bundle((&shares, owns), states, rows.end == all, |loader, worker, own, pieces| {
+                let (((first, particles), target), products) = pieces;
+                let parts = Own {
+                    first: first.take(),
+                    particles: particles.take(),
+                    target: target.take(),
+                    products: products.take(),
+                };
+                let staged = tile_row(&tiles.staged, own.start - rows.start);
+                worker.get_or_insert_with(|| start(&loader.bundle)).run(self, loader, own, staged, parts)
+            })?;
             if let Some(head) = head {
                 let keys = keys.as_mut().map(Fresh::numbers).unwrap_or_default();
                 head.multiply_back(rows.clone(), &products[..rows.len() * *stride], first, keys);
             }
         }
 
-        let sums = || workers.iter().flatten().map(|(sums, _)| sums);
+        let sums = || workers.iter().flatten().map(|worker: &Worker<T>| &worker.sums);
         let gather = |size: usize, part: fn(&Sums<T>) -> &Accumulator<T>| {
             let mut total = Fresh::<T>::zeros(&[size]);
             sums().for_each(|sums| part(sums).add_to(total.numbers()));

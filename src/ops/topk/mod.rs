@@ -21,6 +21,7 @@ function! {
 pub struct TopK;
 
 impl Pick for TopK {
+    const SECOND: bool = true;
     const SCHEMA: &str = "topk(Tensor logits, Tensor particles, int k, Tensor? weights=None, \
         str space='euclidean') -> (Tensor, Tensor)";
 
