@@ -11,7 +11,7 @@ fn main() {
     cc::Build::new()
         .cpp(true)
         .std("c++20")
-        .opt_level(1) // the shim only forwards, and PyTorch's headers are slow to optimise
+        .opt_level(2)
         .debug(false)
         .warnings(false)
         .flag("-fopenmp") // without it `at::parallel_for` compiles to a serial loop

@@ -1,15 +1,38 @@
 //! CPU tensors as slices.
 
+use std::ffi::c_void;
+
 use tch::kind::Element;
 use tch::{Device, Kind, Tensor};
+use torch_sys::C_tensor;
 
-use super::recycle::SMALL;
+use super::recycle::{Recycled, SMALL};
 use super::runtime::parallel_rows;
 use super::simd::{Block, Real};
 use super::transpose::from_columns;
 
 unsafe extern "C" {
-    fn pattn_recycled(tensor: *mut torch_sys::C_tensor, count: i64) -> bool;
+    fn pattn_empty(tensor: *mut C_tensor, kind: i32, sizes: *const i64, rank: usize, recycled: bool) -> *mut c_void;
+    fn pattn_resize(tensor: *mut C_tensor, sizes: *const i64, rank: usize) -> bool;
+}
+
+/// The types that kernels take or return, with their codes in `c10::ScalarType`.
+pub const KINDS: [(Kind, i32); 5] =
+    [(Kind::Half, 5), (Kind::Float, 6), (Kind::Double, 7), (Kind::BFloat16, 15), (Kind::Int64, 4)];
+
+/// The code of one of [`KINDS`].
+pub fn code(kind: Kind) -> i32 {
+    KINDS.iter().find(|known| known.0 == kind).expect("kernels use only these types").1
+}
+
+/// `tensor`, contiguous and with these sizes. One that nothing else can see changes in place, which is faster than a view.
+pub fn reshaped(mut tensor: Tensor, sizes: &[i64]) -> Tensor {
+    // SAFETY: the handle is live, and the shim changes nothing unless the number of elements stays.
+    if unsafe { pattn_resize(tensor.as_mut_ptr(), sizes.as_ptr(), sizes.len()) } {
+        tensor
+    } else {
+        tensor.reshape(sizes).contiguous()
+    }
 }
 
 /// The elements of a contiguous CPU tensor of `T`. Asking libtorch for them is too slow to do for each row.
@@ -78,16 +101,13 @@ impl<T: Element> Fresh<T> {
     /// The contents are arbitrary: the caller writes every element.
     pub fn empty(shape: &[usize]) -> Self {
         let count = shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
-        let (shape, large) = (shape.iter().map(|&size| size as i64), count >= SMALL / size_of::<T>());
-        let mut tensor = Tensor::empty(if large { vec![0] } else { shape.clone().collect() }, (T::KIND, Device::Cpu));
-        if large {
-            // SAFETY: the handle is live, and the shim catches all exceptions.
-            let found = unsafe { pattn_recycled(tensor.as_mut_ptr(), count as i64) };
-            assert!(found, "not enough memory for {count} numbers");
-            tensor = tensor.resize_(shape.collect::<Vec<_>>());
-        }
-        let elements = elements(&tensor);
-        Self(tensor, elements)
+        let (mut tensor, large) = (Tensor::new(), count >= SMALL / size_of::<T>());
+        // SAFETY: the handle is live, `shape` has that many sizes of 64 bits, and the shim catches all exceptions.
+        let found =
+            unsafe { pattn_empty(tensor.as_mut_ptr(), code(T::KIND), shape.as_ptr().cast(), shape.len(), large) };
+        assert!(!found.is_null() || count == 0, "not enough memory for {count} numbers");
+        let start = if count == 0 { std::ptr::dangling_mut() } else { found.cast() };
+        Self(tensor, std::ptr::slice_from_raw_parts_mut(start, count))
     }
 
     /// Filled with zeros.
@@ -111,29 +131,42 @@ impl<T: Element> Fresh<T> {
 }
 
 /// Rows of blocks for a kernel's own use. Their contents are arbitrary, but for a zero block at the end of each.
-pub struct Scratch<T>(Option<Fresh<T>>);
+pub enum Scratch<T> {
+    Small(Vec<Block<T>>),
+    Large(Recycled),
+}
 
 impl<T: Real> Scratch<T> {
     /// `rows` rows of `groups` blocks.
     pub fn new(rows: usize, groups: usize) -> Self {
-        let mut scratch = Self((rows * groups > 0).then(|| Fresh::empty(&[rows * groups * T::LANES])));
-        scratch.chunks_mut(groups.max(1)).for_each(|row| row[groups - 1] = Block::ZERO);
+        let bytes = rows * groups * size_of::<Block<T>>();
+        if bytes < SMALL {
+            return Self::Small(vec![Block::ZERO; rows * groups]);
+        }
+        let mut scratch = Self::Large(Recycled::new(bytes));
+        scratch.chunks_mut(groups).for_each(|row| row[groups - 1] = Block::ZERO);
         scratch
     }
 }
 
-// PyTorch aligns its memory to 64 bytes, as blocks need.
 impl<T: Real> std::ops::Deref for Scratch<T> {
     type Target = [Block<T>];
+    #[inline(always)]
     fn deref(&self) -> &[Block<T>] {
-        // SAFETY: as for `Fresh::numbers`, which this borrow excludes.
-        self.0.as_ref().map_or(&[], |memory| bytemuck::cast_slice(unsafe { &*memory.1 }))
+        match self {
+            Self::Small(blocks) => blocks,
+            Self::Large(memory) => bytemuck::cast_slice(memory.bytes()),
+        }
     }
 }
 
 impl<T: Real> std::ops::DerefMut for Scratch<T> {
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut [Block<T>] {
-        self.0.as_mut().map_or(&mut [], |memory| bytemuck::cast_slice_mut(memory.numbers()))
+        match self {
+            Self::Small(blocks) => blocks,
+            Self::Large(memory) => bytemuck::cast_slice_mut(memory.bytes_mut()),
+        }
     }
 }
 

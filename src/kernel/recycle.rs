@@ -16,7 +16,7 @@ const MOST: usize = 1 << 28;
 const HEADER: usize = 64;
 
 // Atomics, not a lock, which a fork could leave held.
-static KEPT: [AtomicPtr<usize>; 8] = [const { AtomicPtr::new(null_mut()) }; 8];
+static KEPT: [AtomicPtr<usize>; 24] = [const { AtomicPtr::new(null_mut()) }; 24];
 static KEPT_BYTES: AtomicUsize = AtomicUsize::new(0);
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
@@ -66,10 +66,13 @@ impl Drop for Mapping {
 /// `bytes` of arbitrary contents, or null.
 #[unsafe(no_mangle)]
 extern "C" fn pattn_allocate(bytes: usize) -> *mut c_void {
-    let kept = KEPT.iter().find_map(|slot| match Mapping::swap(slot, None)? {
-        found if found.bytes() == bytes => Some(found),
-        other => Mapping::swap(slot, Some(other)).and(None),
-    });
+    let kept =
+        KEPT.iter().filter(|slot| !slot.load(Ordering::Relaxed).is_null()).find_map(|slot| {
+            match Mapping::swap(slot, None)? {
+                found if found.bytes() == bytes => Some(found),
+                other => Mapping::swap(slot, Some(other)).and(None),
+            }
+        });
     kept.or_else(|| Mapping::new(bytes))
         .map_or(null_mut(), |mapping| mapping.release().wrapping_byte_add(HEADER).cast())
 }
@@ -88,6 +91,39 @@ extern "C" fn pattn_release(data: *mut c_void) {
     }
     let free = slots().find(|slot| slot.load(Ordering::Relaxed).is_null());
     Mapping::swap(free.unwrap_or(&KEPT[next % KEPT.len()]), Some(mapping));
+}
+
+/// Recycled memory that no tensor owns.
+pub struct Recycled(*mut [u8]);
+
+// SAFETY: it is the only handle to its bytes.
+unsafe impl Send for Recycled {}
+// SAFETY: a shared one only reads them.
+unsafe impl Sync for Recycled {}
+
+impl Recycled {
+    /// `bytes` of arbitrary contents, aligned for any vector.
+    pub fn new(bytes: usize) -> Self {
+        let data = pattn_allocate(bytes);
+        assert!(!data.is_null(), "not enough memory for {bytes} bytes");
+        Self(std::ptr::slice_from_raw_parts_mut(data.cast(), bytes))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: a mapping is initialised from the start, and this one lives until `self` is dropped.
+        unsafe { &*self.0 }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as above, and the borrow is exclusive.
+        unsafe { &mut *self.0 }
+    }
+}
+
+impl Drop for Recycled {
+    fn drop(&mut self) {
+        pattn_release(self.0.cast());
+    }
 }
 
 /// Gives back the memory, at most 256 MB, that CPU operators keep for reuse.

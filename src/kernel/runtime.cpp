@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <ATen/core/Tensor.h>
 #include <c10/core/AutogradState.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 extern "C" void pattn_parallel_for(int64_t count, void* context, void (*task)(void*, int64_t)) {
@@ -26,8 +27,8 @@ extern "C" void pattn_with_autograd(void* context, void (*task)(void*, int64_t))
 extern "C" void* pattn_allocate(size_t bytes);
 extern "C" void pattn_release(void* data);
 
-// Turns the empty `tensor` into one of `count` elements on recycled memory. Returns false if there is none.
-extern "C" bool pattn_recycled(at::Tensor* tensor, int64_t count) {
+// Makes `tensor` a new CPU tensor, without the dispatcher. Returns its data, or null if there is no memory.
+extern "C" void* pattn_empty(at::Tensor* tensor, int32_t type, const int64_t* sizes, size_t rank, bool recycled) {
   struct Recycler : c10::Allocator {
     c10::DataPtr allocate(size_t bytes) override {
       void* data = pattn_allocate(bytes);
@@ -39,9 +40,22 @@ extern "C" bool pattn_recycled(at::Tensor* tensor, int64_t count) {
   static auto* recycler = new Recycler;  // never destroyed, as tensors may outlive static objects
   try {
     const c10::DispatchKeySet cpu(c10::DispatchKey::CPU);
-    *tensor = at::detail::empty_generic({count}, recycler, cpu, tensor->scalar_type(), std::nullopt);
-    return true;
+    c10::Allocator* allocator = recycled ? recycler : c10::GetCPUAllocator();
+    *tensor = at::detail::empty_generic({sizes, rank}, allocator, cpu, static_cast<at::ScalarType>(type), std::nullopt);
+    return tensor->data_ptr();
   } catch (...) {
-    return false;
+    return nullptr;
   }
+}
+
+// Returns whether `tensor` is now contiguous with these sizes. Only a plain CPU tensor with one handle is changed.
+extern "C" bool pattn_resize(at::Tensor* tensor, const int64_t* sizes, size_t rank) {
+  const at::IntArrayRef wanted(sizes, rank);
+  c10::TensorImpl* own = tensor->unsafeGetTensorImpl();
+  if (own->is_python_dispatch() || !own->is_contiguous()) return false;
+  if (own->sizes() == wanted) return true;
+  const bool is_free = tensor->use_count() == 1 && own->is_cpu() && !own->autograd_meta() && own->allow_tensor_metadata_change();
+  if (!is_free || c10::multiply_integers(wanted) != own->numel()) return false;
+  own->set_sizes_contiguous(wanted);
+  return true;
 }

@@ -5,6 +5,7 @@ use tch::{Device, Kind, Tensor};
 
 use super::call::{Call, Shape};
 use super::cuda::{Kernels, Route, route};
+use crate::kernel::memory::{Fresh, reshaped};
 use crate::kernel::runtime::with_autograd;
 
 /// The shapes of a call's results.
@@ -97,9 +98,7 @@ fn device(call: &Call) -> Device {
 }
 
 fn conform(tensor: Tensor, sizes: &[i64], kind: Kind) -> Tensor {
-    let tensor = if tensor.kind() == kind { tensor } else { tensor.to_kind(kind) };
-    let tensor = if tensor.size() == sizes { tensor } else { tensor.reshape(sizes) };
-    if tensor.is_contiguous() { tensor } else { tensor.contiguous() }
+    reshaped(if tensor.kind() == kind { tensor } else { tensor.to_kind(kind) }, sizes)
 }
 
 /// The output and the saved tensor, from a kernel unless the `reference` is asked for or needed.
@@ -116,9 +115,9 @@ pub fn forward(call: &Call, reference: bool) -> Result<[Tensor; 2]> {
         Route::Tiled(tiled) => tiled.forward(call)?,
         Route::Cpu => operator.forward(call)?,
     };
-    let saved = saved.unwrap_or_else(|| {
-        let make = if shape.sizes.contains(&0) { Tensor::empty } else { Tensor::zeros };
-        make(&shape.sizes, (shape.kind, device))
+    let saved = saved.unwrap_or_else(|| match device {
+        Device::Cpu if shape.sizes.contains(&0) => Fresh::<f32>::empty(&[0]).tensor(),
+        _ => Tensor::zeros(&shape.sizes, (shape.kind, device)),
     });
     Ok([conform(output, &sizes, call.kind()), conform(saved, &shape.sizes, shape.kind)])
 }

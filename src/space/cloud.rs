@@ -90,8 +90,9 @@ impl<T: Real> Cloud<T> {
 
     /// Puts `coordinates` of one point in every lane of the same coordinates of `out`.
     pub fn broadcast(&self, index: usize, coordinates: Range<usize>, out: &mut [Block<T>]) {
-        simd!(T, |z| for c in coordinates {
-            z.fill(self.get(index, c)).store(&mut out[c]);
+        let (group, lane) = (&self.group(index / T::LANES)[coordinates.clone()], index % T::LANES);
+        simd!(T, |z| for (block, out) in group.iter().zip(&mut out[coordinates]) {
+            z.fill(block[lane]).store(out);
         });
     }
 

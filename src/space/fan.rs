@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Manifold;
 use super::cloud::Cloud;
 use super::metric::{Metric, Strided};
+use crate::kernel::memory::Scratch;
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 
 /// Straight distances between wide points are measured from this many at once, so that each is loaded that much
@@ -16,7 +17,7 @@ const WIDE: usize = 5;
 pub struct Fan<T> {
     /// The point that was last asked for, in every lane.
     pub point: Vec<Block<T>>,
-    squared: Vec<Block<T>>,
+    squared: Scratch<T>,
     groups: usize,
     /// With several points at once: their coordinates side by side, and which they are.
     coordinates: Vec<[T; TOGETHER]>,
@@ -33,7 +34,7 @@ impl<T: Real> Fan<T> {
         let together = shared && is_plain && metric.width >= WIDE;
         Self {
             point: vec![Block::ZERO; metric.width],
-            squared: vec![Block::ZERO; groups * if together { TOGETHER } else { 1 }],
+            squared: Scratch::new(if together { TOGETHER } else { 1 }, groups),
             groups,
             coordinates: vec![[T::zero(); TOGETHER]; if together { metric.width } else { 0 }],
             held: 0..0,

@@ -134,27 +134,41 @@ fn gram<T: Real, const N: usize>(
     })
 }
 
-/// [`HELD`] groups from `start` on. Those from `count` on repeat the last.
+/// [`HELD`] groups from `start` on, less the `origin`, by coordinate. Those from `count` on repeat the last.
 #[inline(always)]
-fn groups<'a, T>(points: Strided<'a, T>, start: usize, count: usize, width: usize) -> [&'a [Block<T>]; HELD] {
-    [0, 1, 2, 3].map(
-        #[inline(always)]
-        |k| points.at((start + k).min(count - 1), width),
-    )
+fn steps<'a, V: Lanes>(
+    z: V,
+    (points, origin): (Strided<'a, V::T>, Option<&'a [Block<V::T>]>),
+    [start, count, width]: [usize; 3],
+) -> impl Fn(usize) -> [V; HELD] {
+    let at = |k: usize| points.at((start + k).min(count - 1), width);
+    let (groups, origin) = ([at(0), at(1), at(2), at(3)], origin.map(|origin| &origin[..width]));
+    #[inline(always)]
+    move |c| {
+        let from = if let Some(origin) = origin { z.load(&origin[c]) } else { z };
+        let mut steps = [z; HELD];
+        for k in 0..HELD {
+            steps[k] = z.load(&groups[k][c]) - from;
+        }
+        steps
+    }
 }
 
 fn combine_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, factors: &[Block<T>], out: &mut [Block<T>]) {
-    simd!(T, |z| for (i, own) in factors.chunks(HELD).enumerate() {
-        let (groups, mut scales) = (groups(points, i * HELD, factors.len(), out.len()), [z; HELD]);
-        for (scale, factor) in scales.iter_mut().zip(own) {
-            *scale = z.load(factor);
-        }
-        for (c, out) in out.iter_mut().enumerate() {
-            let (mut sum, from) = (z.load(out), if let Some(origin) = origin { z.load(&origin[c]) } else { z });
-            for k in 0..HELD {
-                sum = scales[k].fma(z.load(&groups[k][c]) - from, sum);
+    simd!(T, |z| {
+        let out = out;
+        for (i, own) in factors.chunks(HELD).enumerate() {
+            let (steps, mut scales) = (steps(z, (points, origin), [i * HELD, factors.len(), out.len()]), [z; HELD]);
+            for (k, scale) in scales.iter_mut().enumerate() {
+                *scale = if let Some(factor) = own.get(k) { z.load(factor) } else { z };
             }
-            sum.store(out);
+            for (c, out) in out.iter_mut().enumerate() {
+                let mut sum = z.load(out);
+                for (step, scale) in steps(c).into_iter().zip(scales) {
+                    sum = step.fma(scale, sum);
+                }
+                sum.store(out);
+            }
         }
     });
 }
@@ -162,11 +176,10 @@ fn combine_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, factor
 fn project_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, v: &[Block<T>], out: &mut [Block<T>]) {
     let count = out.len();
     simd!(T, |z| for (i, out) in out.chunks_mut(HELD).enumerate() {
-        let (groups, mut sums) = (groups(points, i * HELD, count, v.len()), [z; HELD]);
+        let (steps, mut sums) = (steps(z, (points, origin), [i * HELD, count, v.len()]), [z; HELD]);
         for (c, v) in v.iter().enumerate() {
-            let from = if let Some(origin) = origin { z.load(&origin[c]) } else { z };
-            for k in 0..HELD {
-                sums[k] = (z.load(&groups[k][c]) - from).fma(z.load(v), sums[k]);
+            for (step, sum) in steps(c).into_iter().zip(&mut sums) {
+                *sum = step.fma(z.load(v), *sum);
             }
         }
         for (sum, out) in sums.iter().zip(out) {

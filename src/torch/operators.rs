@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tch::{Kind, Tensor};
 
 use super::ffi::{RawTensor, Slice, Tensors, Text};
+use crate::kernel::memory::{KINDS, code};
 use crate::ops::call::{Call, Shape};
 use crate::ops::registry::{Entry, entries};
 use crate::ops::{OPERATORS, operator};
@@ -15,10 +16,6 @@ static ENTRIES: LazyLock<Vec<Entry>> = LazyLock::new(|| entries(&[OPERATORS, &[&
 
 const REFERENCE: i64 = 1;
 const KEEP: i64 = 2;
-
-/// The types that operators take or return, with their codes in `c10::ScalarType`.
-const KINDS: [(Kind, i32); 5] =
-    [(Kind::Half, 5), (Kind::Float, 6), (Kind::Double, 7), (Kind::BFloat16, 15), (Kind::Int64, 4)];
 
 #[repr(C)]
 struct RawShape<'a> {
@@ -53,7 +50,7 @@ impl<'a> RawCall<'a> {
 
     /// The slots of the tensors that were given.
     fn slots(&self) -> impl Iterator<Item = usize> {
-        (0..63).filter(|slot| self.present >> slot & 1 == 1)
+        (0..64 - self.present.leading_zeros() as usize).filter(|slot| self.present >> slot & 1 == 1)
     }
 
     /// The call with these shapes and no tensors. A type of `None` is one that no operator knows.
@@ -112,7 +109,7 @@ extern "C" fn pattn_plan(raw: &RawCall, shapes: Slice<RawShape>, out: RawPlan, e
         let noise = plan.noise.map(|sizes| Shape { sizes, kind: Kind::Double });
         let results = [Shape { sizes: plan.output, kind: call.kind() }, plan.saved].into_iter().chain(noise);
         for (result, Shape { sizes, kind }) in results.enumerate() {
-            let dtype = KINDS.iter().find(|known| known.0 == kind).context("a result of an unknown type")?.1;
+            let dtype = code(kind);
             // SAFETY: a plan has three results, and its symbolic sizes are as above.
             unsafe { pattn_set_shape(out, result, RawShape { sizes: Slice::of(&sizes), dtype }) };
         }

@@ -58,7 +58,7 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let staged = by_product && (saved.is_empty() || back.wants("particles"));
     walk.backward(back, staged.then_some((if saved.is_empty() { walk.count } else { 0 }, &mut stage)), |bundle| {
         let mut partners = Partners::new(&walk, noise.as_deref());
-        let mut spare = if saved.is_empty() { bundle.spare() } else { bundle.spare_across() };
+        let mut spare = bundle.spare_if(saved.is_empty() || bundle.across);
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
             let potentials = if saved.is_empty() {
                 flat(partners.potentials(row, &mut spare))

@@ -137,7 +137,7 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
             vec![0.0; width],
             vec![0.0; width],
         );
-        let zeros = if wants_particles { bundle.spare() } else { Vec::new() };
+        let zeros = vec![Block::ZERO; if wants_particles { bundle.groups() } else { 0 }];
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
             let saved = &saved[row.rows.start * (width + 1)..][..width + 1];
             broadcast(saved.iter().map(|x| x.wide()), &mut at.x);

@@ -37,11 +37,32 @@ impl Newton {
         tolerance: f64,
         radius: f64,
     ) -> (f64, bool) {
-        self.residual.copy_from_slice(right.unwrap_or(&at.descent));
-        self.direction.copy_from_slice(&self.residual);
-        self.step.fill(0.0);
-        self.product.fill(0.0);
-        let (mut size, mut fall) = (inner(&self.residual, &self.residual), 0.0);
+        at.bend(problem);
+        // With few particles these short loops are most of the work, so the commonest lengths are unrolled.
+        match self.step.len() {
+            2 => self.iterate(2, problem, at, right, [tolerance, radius]),
+            3 => self.iterate(3, problem, at, right, [tolerance, radius]),
+            4 => self.iterate(4, problem, at, right, [tolerance, radius]),
+            width => self.iterate(width, problem, at, right, [tolerance, radius]),
+        }
+    }
+
+    #[inline(always)]
+    fn iterate<T: Real>(
+        &mut self,
+        width: usize,
+        problem: Problem<T>,
+        at: &mut Local<T>,
+        right: Option<&[f64]>,
+        [tolerance, radius]: [f64; 2],
+    ) -> (f64, bool) {
+        let (step, residual) = (&mut self.step[..width], &mut self.residual[..width]);
+        let (direction, product) = (&mut self.direction[..width], &mut self.product[..width]);
+        residual.copy_from_slice(right.unwrap_or(&at.descent));
+        direction.copy_from_slice(residual);
+        step.fill(0.0);
+        product.fill(0.0);
+        let (mut size, mut fall) = (inner(residual, residual), 0.0);
         // On a particle the cost is a cone, which is smooth only along each ray, so one step is taken.
         let (cone, steps) =
             if at.held > 0.0 { (at.held * size.sqrt(), 1) } else { (0.0, 2 * problem.metric.coordinates().len() + 8) };
@@ -49,24 +70,23 @@ impl Newton {
             if size <= tolerance * tolerance {
                 break;
             }
-            at.hessian(problem, &self.direction, &mut self.product);
-            let (bend, slope, length) =
-                (inner(&self.direction, &self.product), size - cone, inner(&self.direction, &self.direction));
-            let (along, room) = (inner(&self.step, &self.direction), radius * radius - inner(&self.step, &self.step));
+            at.hessian(problem, direction, product);
+            let (bend, slope, length) = (inner(direction, product), size - cone, inner(direction, direction));
+            let (along, room) = (inner(step, direction), radius * radius - inner(step, step));
             let full = slope / bend;
             let inside = bend > 0.0 && full * (2.0 * along + full * length) < room;
             let distance = if inside { full } else { ((along * along + length * room).sqrt() - along) / length };
             if !distance.is_finite() {
                 break; // The cost is level this way, so the solution is not unique and has no derivative.
             }
-            add_scaled(distance, &self.direction, &mut self.step);
+            add_scaled(distance, direction, step);
             fall += distance * (slope - distance * bend / 2.0);
             if !inside {
                 return (fall, false);
             }
-            add_scaled(-distance, &self.product, &mut self.residual);
-            let next = inner(&self.residual, &self.residual);
-            self.direction.iter_mut().zip(&self.residual).for_each(|(d, r)| *d = r + next / size * *d);
+            add_scaled(-distance, product, residual);
+            let next = inner(residual, residual);
+            direction.iter_mut().zip(&*residual).for_each(|(d, r)| *d = r + next / size * *d);
             size = next;
         }
         (fall, true)
@@ -75,8 +95,8 @@ impl Newton {
 
 /// A descent's memory. It starts from `here.x` and ends there.
 pub struct Descent<T> {
-    pub here: Local<T>,
-    trial: Local<T>,
+    pub here: Box<Local<T>>,
+    trial: Box<Local<T>>,
     newton: Newton,
     /// The particles that have been tried as the median.
     tried: Vec<usize>,
@@ -84,7 +104,7 @@ pub struct Descent<T> {
 
 impl<T: Real> Descent<T> {
     pub fn new(local: impl Fn() -> Local<T>) -> Self {
-        let (here, trial) = (local(), local());
+        let (here, trial) = (Box::new(local()), Box::new(local()));
         Self { newton: Newton::new(here.x.len()), here, trial, tried: Vec::new() }
     }
 

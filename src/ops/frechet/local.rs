@@ -38,6 +38,7 @@ impl<T: Real> Problem<'_, T> {
     }
 }
 
+#[inline(always)]
 pub fn inner(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -64,9 +65,8 @@ pub struct Local<T> {
     pub squared: Vec<Block<T>>,
     pub pulls: Vec<Block<T>>,
     pub inverses: Vec<Block<T>>,
-    /// `mass / d³` over `unit`, which keeps it in range; and the sum of its products with each `log logᵀ`.
+    /// `mass / d³` over `stiffness`, which keeps it in range; and for narrow points `Σ mass / d³ · log logᵀ`.
     bends: Vec<Block<T>>,
-    unit: f64,
     gram: Option<[[f64; HELD]; HELD]>,
     /// The sum of the pulls.
     stiffness: f64,
@@ -93,7 +93,6 @@ impl<T: Real> Local<T> {
             pulls: for_median.clone(),
             inverses: for_median.clone(),
             bends: for_median.clone(),
-            unit: 1.0,
             gram: None,
             stiffness: 0.0,
             spare: if metric.width > HELD { for_median } else { Vec::new() },
@@ -136,13 +135,6 @@ impl<T: Real> Local<T> {
                 (cost, held.sum(), stiffness.sum())
             });
             self.reach = self.cost.min(1.0 / self.stiffness);
-            (self.unit, self.gram) = (self.stiffness.max(T::TINY), None);
-            simd!(T, |z| {
-                let scale = z.splat(1.0 / self.unit);
-                for ((bend, pull), inverse) in self.bends.iter_mut().zip(&self.pulls).zip(&self.inverses) {
-                    (z.load(pull) * scale * z.load(inverse) * z.load(inverse)).store(bend);
-                }
-            });
         }
         self.descent.fill(0.0);
         let (own, pulls) = (metric.coordinates(), if centre == Centre::Mean { mass } else { &self.pulls });
@@ -178,7 +170,19 @@ impl<T: Real> Local<T> {
     }
 
     /// Sets `out` to the Hessian times `v`.
+    #[inline(always)]
     pub fn hessian(&mut self, problem: Problem<T>, v: &[f64], out: &mut [f64]) {
+        match &self.gram {
+            Some(gram) if self.logs.is_none() => {
+                for ((out, row), x) in out.iter_mut().zip(gram).zip(v) {
+                    *out = self.stiffness * x - inner(row, v);
+                }
+            }
+            _ => self.general_hessian(problem, v, out),
+        }
+    }
+
+    fn general_hessian(&mut self, problem: Problem<T>, v: &[f64], out: &mut [f64]) {
         let (metric, median) = (problem.metric, problem.centre == Centre::Median);
         let ((logs, origin), own) = (Self::logs(&self.logs, &self.x, problem), metric.coordinates());
         let pulls = if median { (&self.pulls[..], self.stiffness) } else { (problem.mass, 1.0) };
@@ -187,25 +191,38 @@ impl<T: Real> Local<T> {
             return;
         }
         // A distance, unlike half its square, is straight along the way to its particle.
+        if let Some(gram) = &self.gram {
+            return out.iter_mut().zip(gram).for_each(|(out, row)| *out -= inner(row, v));
+        }
         self.sums.copy_from_slice(v);
         problem.rescale(&mut self.sums, 1);
-        if self.gram.is_none() {
-            self.gram = logs.gram(origin, &self.bends);
-        }
-        if let Some(gram) = &self.gram {
-            let product = gram.map(|row| inner(&row, &self.sums));
-            self.sums.iter_mut().zip(product).for_each(|(sum, product)| *sum = product);
-        } else {
-            broadcast(self.sums.iter().copied(), &mut self.v);
-            logs.project(origin, &self.v, own.clone(), &mut self.spare);
-            simd!(T, |z| for (along, bend) in self.spare.iter_mut().zip(&self.bends) {
-                (z.load(along) * z.load(bend)).store(along);
-            });
-            logs.combine(origin, &self.spare, own.clone(), &mut self.v);
-            sum_lanes(&self.v, &mut self.sums);
-        }
+        broadcast(self.sums.iter().copied(), &mut self.v);
+        logs.project(origin, &self.v, own.clone(), &mut self.spare);
+        simd!(T, |z| for (along, bend) in self.spare.iter_mut().zip(&self.bends) {
+            (z.load(along) * z.load(bend)).store(along);
+        });
+        logs.combine(origin, &self.spare, own.clone(), &mut self.v);
+        sum_lanes(&self.v, &mut self.sums);
         problem.rescale(&mut self.sums, 1);
-        own.for_each(|c| out[c] -= self.sums[c] * self.unit);
+        own.for_each(|c| out[c] -= self.sums[c] * self.stiffness);
+    }
+
+    /// Readies [`Local::hessian`] at the point that was last evaluated.
+    pub fn bend(&mut self, problem: Problem<T>) {
+        if problem.centre == Centre::Mean {
+            return;
+        }
+        simd!(T, |z| {
+            let scale = z.splat(1.0 / self.stiffness.max(T::TINY));
+            for ((bend, pull), inverse) in self.bends.iter_mut().zip(&self.pulls).zip(&self.inverses) {
+                (z.load(pull) * scale * z.load(inverse) * z.load(inverse)).store(bend);
+            }
+        });
+        let ((logs, origin), mut scales) = (Self::logs(&self.logs, &self.x, problem), [1.0; HELD]);
+        self.gram = logs.gram(origin, &self.bends).map(|gram| {
+            problem.rescale(&mut scales, 1);
+            std::array::from_fn(|a| std::array::from_fn(|b| gram[a][b] * scales[a] * scales[b] * self.stiffness))
+        });
     }
 
     /// Moves `x` along `step`.

@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use crate::kernel::memory::Scratch;
 use crate::kernel::simd::{Block, Lanes, Real, flat, flat_mut, read_row, simd};
 use crate::kernel::team::Member;
 use crate::kernel::transpose::{from_blocks, to_blocks};
@@ -30,14 +31,19 @@ impl<T: Real> Bundle<'_, T> {
         if self.across { self.count } else { self.columns.len().div_ceil(T::LANES) }
     }
 
-    /// That many, zeroed.
-    pub fn spare(&self) -> Vec<Block<T>> {
-        vec![Block::ZERO; self.groups()]
+    /// That many.
+    pub fn spare(&self) -> Scratch<T> {
+        self.spare_if(true)
+    }
+
+    /// That many if they are `needed`, and otherwise none.
+    pub fn spare_if(&self, needed: bool) -> Scratch<T> {
+        Scratch::new(usize::from(needed), self.groups())
     }
 
     /// The same for [`Bundle::particles`] and [`Bundle::fill_particles`], which need none along a row.
-    pub fn spare_across(&self) -> Vec<Block<T>> {
-        if self.across { self.spare() } else { Vec::new() }
+    pub fn spare_across(&self) -> Scratch<T> {
+        self.spare_if(self.across)
     }
 
     /// Each row's sum, from the sums of its lanes.

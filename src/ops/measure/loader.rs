@@ -8,7 +8,8 @@ use super::bundle::Bundle;
 use super::row::{Row, Terms};
 use super::share::Share;
 use super::walk::{Logits, Walk};
-use crate::kernel::simd::{Block, Lanes, Real, bits, blocks, flat, flat_mut, read_row, simd};
+use crate::kernel::memory::Scratch;
+use crate::kernel::simd::{Block, Lanes, Real, bits, flat, flat_mut, read_row, simd};
 use crate::kernel::transpose::to_blocks;
 use crate::space::cloud::Cloud;
 use crate::space::fan::Fan;
@@ -24,13 +25,13 @@ pub struct Loader<'a, T> {
     pub bundle: Bundle<'a, T>,
     pub reader: Reader<'a, T>,
     /// The logits, their softmax and their greatest.
-    logits: Vec<Block<T>>,
-    pub chances: Vec<Block<T>>,
+    logits: Scratch<T>,
+    pub chances: Scratch<T>,
     top: Block<T>,
     ahead: [usize; 2],
     /// With weights, the same for each particle.
-    scores: Vec<Block<T>>,
-    mass: Vec<Block<T>>,
+    scores: Scratch<T>,
+    mass: Scratch<T>,
     /// Unless the walk's serve.
     particles: Option<Cloud<T>>,
     fan: Fan<T>,
@@ -57,13 +58,10 @@ impl<'a, T: Real> Loader<'a, T> {
             _ => Some(reader.read_part(walk.given.numbers(), share.columns.clone(), walk.given.origin(0))?),
         };
         let is_weighted = walk.weights.is_some();
-        let for_logits = |wanted: bool| match walk.logits {
-            Logits::Absent => Vec::new(),
-            _ if !wanted => Vec::new(),
-            _ if is_weighted => blocks(walk.measure.atoms[0] as usize),
-            _ => bundle.spare(),
-        };
-        let for_particles = |wanted: bool| if is_weighted && wanted { bundle.spare() } else { Vec::new() };
+        let length = if is_weighted { (walk.measure.atoms[0] as usize).div_ceil(T::LANES) } else { groups };
+        let for_logits =
+            |wanted: bool| Scratch::new(usize::from(wanted && !matches!(walk.logits, Logits::Absent)), length);
+        let for_particles = |wanted: bool| bundle.spare_if(is_weighted && wanted);
         let is_measured = walk.targets.count > 0 && needs.squared;
         Ok(Self {
             walk,
@@ -118,7 +116,7 @@ impl<'a, T: Real> Loader<'a, T> {
             z.splat(1.0).only(is_own & alive).store(&mut bundle.alive);
             top.only(alive).store(&mut self.top);
             if bundle.across && bundle.dead != 0 {
-                for logits in &mut self.logits {
+                for logits in &mut *self.logits {
                     z.load(logits).only(alive).store(logits);
                 }
             }

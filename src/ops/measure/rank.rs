@@ -2,6 +2,7 @@
 
 use super::bundle::Bundle;
 use crate::kernel::least::Least;
+use crate::kernel::memory::Scratch;
 use crate::kernel::simd::{Block, Lanes, Real, flat, simd};
 use crate::kernel::sums::{greatest, position};
 
@@ -9,14 +10,14 @@ use crate::kernel::sums::{greatest, position};
 pub struct Ranking<T> {
     least: Least<T>,
     /// Across rows, the numbers that have not been taken.
-    left: Vec<Block<T>>,
+    left: Scratch<T>,
     /// The numbers that the chosen particles have, in order.
     pub found: Vec<Block<T>>,
 }
 
 impl<T: Real> Ranking<T> {
     pub fn new(bundle: &Bundle<T>, k: usize) -> Self {
-        let left = if bundle.across && k > 1 { bundle.spare() } else { Vec::new() };
+        let left = bundle.spare_if(bundle.across && k > 1);
         Self { least: Least::new(k), left, found: vec![Block::ZERO; k] }
     }
 

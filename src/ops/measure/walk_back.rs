@@ -10,7 +10,7 @@ use super::row::{Row, softmax_back};
 use super::share::Per;
 use super::tiles::{Stage, tile_row};
 use super::walk::{Logits, Walk};
-use crate::kernel::memory::Fresh;
+use crate::kernel::memory::{Fresh, Scratch};
 use crate::kernel::runtime::chunks;
 use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
 use crate::kernel::sums::{Accumulator, sum};
@@ -68,9 +68,9 @@ struct Worker<'f, T> {
     fold: Box<Fold<'f, T>>,
     own_particles: Vec<Block<T>>,
     target: Vec<Block<T>>,
-    mass: Vec<Block<T>>,
+    mass: Scratch<T>,
     logits: Vec<Block<T>>,
-    spare: Vec<Block<T>>,
+    spare: Scratch<T>,
 }
 
 /// One bundle's part of the gradients that have rows. Those that are not wanted are empty.
@@ -188,7 +188,7 @@ impl<'a, T: Real> Walk<'a, T> {
                 fold: make(bundle),
                 own_particles: vec![Block::ZERO; if shared { 0 } else { cloud }],
                 target: vec![Block::ZERO; widths[2]],
-                mass: if matches!(self.logits, Logits::Absent) { Vec::new() } else { bundle.spare() },
+                mass: bundle.spare_if(!matches!(self.logits, Logits::Absent)),
                 logits: blocks(if self.weights.is_some() { logits } else { 0 }),
                 spare: bundle.spare(),
             }
