@@ -48,6 +48,15 @@ def test_the_first_of_a_tie_wins_across_rows():
     assert pattn.nearest(torch.full((20, 1), 2.5), particles, 3)[1].tolist() == [[2, 3, 1]] * 20
 
 
+@pytest.mark.parametrize("batch", [(3,), (21,)])
+@pytest.mark.parametrize("label", ["brier_score", "cross_entropy/0"])
+def test_equally_near_particles_share_a_label(label, batch):
+    given = OPERATORS[label]("euclidean:3", batch=batch, count=6)
+    given["particles"][4] = given["particles"][1]
+    given["target"][2] = given["particles"][1] + 1e-3
+    check(label, given)
+
+
 @pytest.mark.parametrize("name", ["wasserstein", "mode", "nearest"])
 def test_a_bad_particle_is_named_across_rows(name):
     given = OPERATORS[name]("sphere:3", batch=(40,), count=5, layout="own")

@@ -4,6 +4,7 @@
 //! number of operators, and not with their product.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use super::geometry::Geometry;
 use crate::kernel::simd::{Block, Lanes, Real, simd};
@@ -18,6 +19,17 @@ impl<'a, T> Strided<'a, T> {
     #[inline(always)]
     pub fn at(&self, i: usize, width: usize) -> &'a [Block<T>] {
         &self.0[i * self.1..][..width]
+    }
+
+    /// The same for each of `groups`, with one check of the bounds for all.
+    #[inline(always)]
+    pub fn each(self, groups: Range<usize>, width: usize) -> impl Iterator<Item = &'a [Block<T>]> {
+        if !groups.is_empty() {
+            let end = (groups.end - 1).checked_mul(self.1).and_then(|start| start.checked_add(width));
+            assert!(end.is_some_and(|end| end <= self.0.len()), "too few groups");
+        }
+        // SAFETY: the last of these slices was just found to lie within the blocks.
+        groups.map(move |i| unsafe { self.0.get_unchecked(i * self.1..i * self.1 + width) })
     }
 
     /// Without the first `count` coordinates.
@@ -50,6 +62,16 @@ pub enum Step<'a, T> {
 
 /// Two runs of points, `x` and `y`, taken pair by pair.
 pub type Pairs<'a, T> = [Strided<'a, T>; 2];
+
+/// Each of `groups` with its two blocks of points.
+#[inline(always)]
+fn both<T>(
+    [x, y]: Pairs<'_, T>,
+    groups: Range<usize>,
+    width: usize,
+) -> impl Iterator<Item = (usize, [&[Block<T>]; 2])> {
+    groups.clone().zip(x.each(groups.clone(), width).zip(y.each(groups, width)).map(|(x, y)| [x, y]))
+}
 
 /// Coefficients `a`, one per pair, of a tangent vector `v`.
 pub type Direction<'a, T> = Option<(&'a [Block<T>], &'a [Block<T>])>;
@@ -146,10 +168,10 @@ impl<G: Geometry, T: Real> Kernels<T> for Driver<G, T> {
     fn squared(&self, pairs: Pairs<T>, squares: Squares<T>) {
         let (geometry, mut memory) = (&self.geometry, self.memory.borrow_mut());
         simd!(T, |z| {
-            let ([x, y], mut squares) = (pairs, squares);
+            let mut squares = squares;
             let (width, spare) = (geometry.width(), &mut memory[geometry.width()..]);
-            for i in 0..squares.out.len() {
-                squares.put(z, i, geometry.squared(z, x.at(i, width), y.at(i, width), spare));
+            for (i, [x, y]) in both(pairs, 0..squares.out.len(), width) {
+                squares.put(z, i, geometry.squared(z, x, y, spare));
             }
         })
     }
@@ -166,11 +188,11 @@ impl<G: Geometry, T: Real> Kernels<T> for Driver<G, T> {
     fn log(&self, pairs: Pairs<T>, u: StridedMut<T>, curvature: StridedMut<T>, squares: Squares<T>) {
         let (geometry, mut memory) = (&self.geometry, self.memory.borrow_mut());
         simd!(T, |z| {
-            let ([x, y], mut u, mut curvature, mut squares) = (pairs, u, curvature, squares);
+            let (mut u, mut curvature, mut squares) = (u, curvature, squares);
             let (width, spare) = (geometry.width(), &mut memory[geometry.width()..]);
-            for i in 0..squares.out.len() {
+            for (i, pair) in both(pairs, 0..squares.out.len(), width) {
                 let out = [u.at(i, width), curvature.at(i, geometry.curvature_width()), &mut *spare];
-                squares.put(z, i, geometry.log(z, [x.at(i, width), y.at(i, width)], out));
+                squares.put(z, i, geometry.log(z, pair, out));
             }
         })
     }
@@ -178,14 +200,13 @@ impl<G: Geometry, T: Real> Kernels<T> for Driver<G, T> {
     fn pull(&self, pairs: Pairs<T>, b: &[Block<T>], factor: f64, along: Direction<T>, out: StridedMut<T>) {
         let (geometry, mut memory) = (&self.geometry, self.memory.borrow_mut());
         simd!(T, |z| {
-            let ([x, y], mut out, factor) = (pairs, out, z.splat(factor));
+            let (mut out, along, factor) = (out, along, z.splat(factor));
             let (width, spare) = (geometry.width(), &mut memory[geometry.width()..]);
-            for (i, b) in b.iter().enumerate() {
+            for ((i, pair), b) in both(pairs, 0..b.len(), width).zip(b) {
                 let along = along.map(
                     #[inline(always)]
                     |(a, v)| (z.load(&a[i]), &v[..width]),
                 );
-                let pair = [x.at(i, width), y.at(i, width)];
                 geometry.pull(z, pair, z.load(b) * factor, along, [out.at(i, width), spare]);
             }
         })
@@ -195,25 +216,25 @@ impl<G: Geometry, T: Real> Kernels<T> for Driver<G, T> {
         let (geometry, mut memory) = (&self.geometry, self.memory.borrow_mut());
         simd!(T, |z| {
             let width = geometry.width();
-            let (partial, spare) = memory.split_at_mut(width);
+            let ((partial, spare), v) = (memory.split_at_mut(width), &v[..width]);
             for run in runs(w.len()) {
-                for i in run {
-                    let inputs = [u.at(i, width), curvature.at(i, geometry.curvature_width()), &v[..width]];
-                    geometry.hessian(z, z.load(&w[i]), inputs, [partial, spare]);
+                let each = u.each(run.clone(), width).zip(curvature.each(run.clone(), geometry.curvature_width()));
+                for ((u, curvature), w) in each.zip(&w[run]) {
+                    geometry.hessian(z, z.load(w), [u, curvature, v], [partial, spare]);
                 }
                 settle(z, partial, out);
             }
         })
     }
 
-    fn chord(&self, [x, y]: Pairs<T>, mass: &[Block<T>], out: &mut [f64]) {
+    fn chord(&self, pairs: Pairs<T>, mass: &[Block<T>], out: &mut [f64]) {
         let (geometry, mut memory) = (&self.geometry, self.memory.borrow_mut());
         simd!(T, |z| {
             let width = geometry.width();
             let partial = &mut memory[..width];
             for run in runs(mass.len()) {
-                for i in run {
-                    geometry.chord(z, [x.at(i, width), y.at(i, width)], z.load(&mass[i]), partial);
+                for (i, pair) in both(pairs, run, width) {
+                    geometry.chord(z, pair, z.load(&mass[i]), partial);
                 }
                 settle(z, partial, out);
             }

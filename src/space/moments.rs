@@ -74,8 +74,8 @@ fn combine<T: Real, const N: usize>(
         let mut totals = Totals::<_, N>::new(z);
         for run in runs(factors.len()) {
             let mut sums = [z; N];
-            for (i, factor) in run.clone().zip(&factors[run]) {
-                for (c, block) in points.at(i, N).iter().enumerate() {
+            for (point, factor) in points.each(run.clone(), N).zip(&factors[run]) {
+                for (c, block) in point.iter().enumerate() {
                     sums[c] = z.load(factor).fma(z.load(block) - origin[c], sums[c]);
                 }
             }
@@ -95,9 +95,9 @@ fn project<T: Real, const N: usize>(
 ) {
     simd!(T, |z| {
         let (points, origin, v) = (points, held::<_, N>(z, origin), held::<_, N>(z, Some(v)));
-        for (i, out) in out.iter_mut().enumerate() {
+        for (point, out) in points.each(0..out.len(), N).zip(out) {
             let mut sum = z;
-            for (c, block) in points.at(i, N).iter().enumerate() {
+            for (c, block) in point.iter().enumerate() {
                 sum = (z.load(block) - origin[c]).fma(v[c], sum);
             }
             sum.store(out);
@@ -114,8 +114,8 @@ fn gram<T: Real, const N: usize>(
         let (points, origin, mut out) = (points, held::<_, N>(z, origin), [[0.0; HELD]; HELD]);
         for run in runs(factors.len()) {
             let mut sums = [[z; N]; N];
-            for (i, factor) in run.clone().zip(&factors[run]) {
-                let point = held::<_, N>(z, Some(points.at(i, N)));
+            for (point, factor) in points.each(run.clone(), N).zip(&factors[run]) {
+                let point = held::<_, N>(z, Some(point));
                 for a in 0..N {
                     let scaled = (point[a] - origin[a]) * z.load(factor);
                     for b in 0..a + 1 {

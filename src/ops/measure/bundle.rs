@@ -46,6 +46,18 @@ impl<T: Real> Bundle<'_, T> {
         self.spare_if(self.across)
     }
 
+    /// For each block, the index of the particle in each lane. It is exact up to `1 / T::EPS`.
+    #[inline(always)]
+    pub fn indices<V: Lanes<T = T>>(&self, z: V) -> impl Fn(usize) -> V + use<V, T> {
+        let (first, step) = if self.across {
+            (z, z.splat(1.0))
+        } else {
+            (z.lane_numbers() + self.columns.start as f64, z.splat(T::LANES as f64))
+        };
+        #[inline(always)]
+        move |i| z.splat(f64::from(i as i32)).fma(step, first)
+    }
+
     /// Each row's sum, from the sums of its lanes.
     #[inline(always)]
     pub fn sum<V: Lanes<T = T>>(&self, lanes: V) -> V {

@@ -23,11 +23,12 @@ impl<'a, V: Lanes> Labels<'a, V> {
     #[inline(always)]
     pub fn new(z: V, row: &Row<'a, V::T>, bandwidth: f64) -> Self {
         let far = z.splat(f64::INFINITY);
-        let mut least = far;
+        // Two minima in turn hide the latency of each.
+        let mut least = [far; 2];
         for (score, squared) in row.scores.iter().zip(row.squared) {
-            least = least.min(z.load(squared).or_else((-far).lt(z.load(score)), far));
+            least = [least[1], least[0].min(z.load(squared).or_else((-far).lt(z.load(score)), far))];
         }
-        Self::knowing(-row.greatest(-least), row, bandwidth)
+        Self::knowing(-row.greatest(-least[0].min(least[1])), row, bandwidth)
     }
 
     /// With [`Labels::least`] from before.

@@ -11,6 +11,8 @@ pub const SHORT: usize = 128;
 pub struct Needs {
     /// Where particles are measured, unless they are only checked.
     pub(super) view: Option<View>,
+    /// Whether the points matter at all.
+    pub(super) points: bool,
     pub(super) mass: bool,
     pub(super) scores: bool,
     pub(super) squared: bool,
@@ -21,8 +23,15 @@ pub struct Needs {
 
 impl Needs {
     /// The masses.
-    pub const MASS: Self =
-        Self { view: Some(View::Intrinsic), mass: true, scores: false, squared: true, across: SHORT, whole: false };
+    pub const MASS: Self = Self {
+        view: Some(View::Intrinsic),
+        points: true,
+        mass: true,
+        scores: false,
+        squared: true,
+        across: SHORT,
+        whole: false,
+    };
     /// Only the scores. The fold can make the softmax's terms in the same loop that uses them.
     pub const SCORES: Self = Self { mass: false, scores: true, ..Self::MASS };
     pub const BOTH: Self = Self { scores: true, ..Self::MASS };
@@ -37,6 +46,11 @@ impl Needs {
     /// Without the particles.
     pub const fn unread(self) -> Self {
         Self { view: None, ..self }
+    }
+
+    /// Without any points, which an earlier pass has checked. Their gradients are zero.
+    pub const fn only_logits(self) -> Self {
+        Self { points: false, ..self.unread() }
     }
 
     /// Without the distances from the target.

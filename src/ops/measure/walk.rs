@@ -39,6 +39,10 @@ pub enum Logits<T> {
 pub struct Given<T>(pub &'static str, pub Vec<i64>, pub Option<Dense<T>>);
 
 impl<T> Given<T> {
+    pub fn none() -> Self {
+        Self("", Vec::new(), None)
+    }
+
     pub fn numbers(&self) -> &[T] {
         self.2.as_deref().unwrap_or_default()
     }
@@ -71,7 +75,10 @@ pub struct Walk<'a, T> {
 
 impl<'a, T: Real> Walk<'a, T> {
     pub fn new(call: &Call, measure: &'a Measure, needs: Needs) -> Result<Self> {
-        let given = |name, leading| Given(name, leading, call.has(name).then(|| call.dense(name)));
+        let given = |name, leading| match needs.points && call.has(name) {
+            true => Given(name, leading, Some(call.dense(name))),
+            false => Given::none(),
+        };
         let leading = if measure.shared { measure.atoms.clone() } else { measure.per_row(&measure.atoms) };
         let weights = call.has("weights").then(|| Weights::new(&call.dense("weights"), measure.atoms[1] as usize));
         let logits = match measure.score {

@@ -172,8 +172,11 @@ impl<'a, T: Real> Walk<'a, T> {
         let (first_name, first_width) = head.map_or(("logits", logits), |head| ("query", head.width));
         let [first, particles, target, weights, bias] =
             [first_name, self.given.0, self.target.0, "weights", "bias"].map(|name| usize::from(back.wants(name)));
-        let widths =
-            [first * first_width, if shared { 0 } else { particles * self.own_particles(0..1).len() }, target * width];
+        let widths = [
+            first * first_width,
+            if shared { 0 } else { particles * count * self.measure.space.width() },
+            target * width,
+        ];
         let start = |bundle: &Bundle<T>| {
             let (groups, cloud) = (bundle.groups(), particles * bundle.groups() * width);
             let sums = Sums {

@@ -39,7 +39,7 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     }
     // The output is the softmax, so it need not be found again.
     let output = &Dense::<T>::new(&back.output)[..];
-    let walk = Walk::between(&measure, Needs::POINTS.unread(), [(); 2].map(|()| Given("", Vec::new(), None)))?;
+    let walk = Walk::between(&measure, Needs::POINTS.unread(), [Given::none(), Given::none()])?;
     let found = walk.forward([Per::Particle, Per::Row(0)], T::zero(), None, |bundle| {
         let [mut masses, mut slopes, mut spare] = [(); 3].map(|()| bundle.spare_across());
         move |row: &Row<T>, out: &mut [T], _: &mut [T]| {
