@@ -14,8 +14,14 @@ fn main() -> Result<()> {
         return time(|| model.forecast(&row)?.point(None).map(drop));
     }
     let random = |shape: [i64; 2]| Tensor::randn(shape, (Kind::Float, Device::Cpu));
+    let is_samples = ["mmd_squared", "ksd", "wasserstein_distance"].contains(&name.as_str());
     let learns = !["medoid", "mode", "topk", "sample"].contains(&name.as_str());
-    let (l, p, s) = (&random([200, 1000]).set_requires_grad(learns), &(random([1000, 3]) * 0.3 + 1.0), "euclidean");
+    let (l, p, s) = (
+        &random([200, 1000]).set_requires_grad(learns),
+        &(random([1000, 3]) * 0.3 + 1.0).set_requires_grad(is_samples),
+        "euclidean",
+    );
+    let score = &(1.0 - p.detach());
     let y = &(random([200, 3]) * 0.3 + 1.0).set_requires_grad(["distance", "nearest"].contains(&name.as_str()));
     let forward = || match name.as_str() {
         "p_attention" => pattn::p_attention(l, None),
@@ -32,10 +38,14 @@ fn main() -> Result<()> {
         "sample" => pattn::sample(l, p, 9, None, s),
         "distance" => pattn::distance(&y.unsqueeze(1), p, s),
         "nearest" => Ok(pattn::nearest(y, p, 5, s)?.0),
+        "mmd_squared" => pattn::mmd_squared(p, y, None, None, "gaussian", Some(0.3 * 3f64.sqrt()), true),
+        "ksd" => pattn::ksd(p, score, None, "imq", 1.0),
+        "wasserstein_distance" => pattn::wasserstein_distance(p, y, None, None, s, 1.0),
         _ => bail!("no such operator: {name}"),
     };
     // tch cannot start a backward pass from a given gradient, so this pays for a product as well.
-    let (upstream, leaf) = (forward()?.randn_like().flatten(0, -1), if y.requires_grad() { y } else { l });
+    let (upstream, leaf) =
+        (forward()?.randn_like().flatten(0, -1), [y, p, l].into_iter().find(|it| it.requires_grad()).unwrap_or(l));
     time(|| {
         let out = forward()?;
         if learns {

@@ -1,4 +1,4 @@
-"""The operators on measures and points in every space, as a careful user would write them in PyTorch.
+"""The operators in every space, as a careful user would write them in PyTorch.
 
 They check nothing, and take distances from matrix products wherever that is faster, at the price of some digits.
 """
@@ -214,6 +214,29 @@ def distance(a: Tensor, b: Tensor, space: str) -> Tensor:
 
 def nearest(points: Tensor, particles: Tensor, k: int, space: str) -> tuple[Tensor, Tensor]:
     return tuple(distances(points, particles, space).topk(k, largest=False))
+
+
+def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
+    def total(a: Tensor, b: Tensor) -> Tensor:
+        return (plain.squares(a, b) * (-0.5 / bandwidth**2)).exp().sum(1).sum()
+
+    within = sum((total(z, z) - len(z)) / (len(z) * (len(z) - 1)) for z in (x, y))
+    return within - 2 * total(x, y) / (len(x) * len(y))
+
+
+def ksd(x: Tensor, score: Tensor) -> Tensor:
+    own = (x * score).sum(1)
+    # The sum is symmetric, so one of the two cross products can stand for both.
+    cross = own[:, None] + own - 2 * plain.inner(score, x)
+    return plain.stein(plain.squares(x, x), plain.inner(score, score), cross, *x.shape)
+
+
+def wasserstein_distance(x: Tensor, y: Tensor, space: str) -> Tensor:
+    """By POT's network simplex."""
+    import ot  # only here, since the GPU benchmark must run without it
+
+    costs = distances(x, y, space)
+    return ot.emd2(*(costs.new_full([size], 1 / size) for size in costs.shape), costs, numItermax=10**9)
 
 
 def logits(query: Tensor, keys: Tensor, bias: Tensor, score: str) -> Tensor:

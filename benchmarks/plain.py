@@ -27,6 +27,21 @@ def products(x: Tensor, particles: Tensor) -> Tensor:
     return x @ particles.T if particles.dim() == 2 else (x[:, None] @ particles.mT)[:, 0]
 
 
+def inner(a: Tensor, b: Tensor) -> Tensor:
+    """Inner products of all pairs: fused by the compiler if the points are short, and otherwise a matrix product."""
+    return sum(a[:, None, c] * b[:, c] for c in range(a.shape[1])) if a.shape[1] <= 8 else a @ b.T
+
+
+def squares(a: Tensor, b: Tensor) -> Tensor:
+    return a.square().sum(1, keepdim=True) + b.square().sum(1) - 2 * inner(a, b)
+
+
+def stein(squared: Tensor, scores: Tensor, cross: Tensor, count: int, width: int) -> Tensor:
+    """The kernel Stein discrepancy, from the terms for each pair."""
+    g = (squared + 1).rsqrt()
+    return (g * (scores + g * g * (cross + width - 3 * g * g * squared))).sum(1).sum().sqrt() / count
+
+
 def combine(factors: Tensor, particles: Tensor) -> Tensor:
     return factors @ particles if particles.dim() == 2 else (factors[:, None] @ particles)[:, 0]
 

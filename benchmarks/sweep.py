@@ -1,4 +1,4 @@
-"""Times the operators on measures and points beside their fastest peers and the hardware's limit, worst first.
+"""Times the operators beside their fastest peers and the hardware's limit, worst first.
 
 Each case changes one thing about 200 rows of 1,000 particles in 3-d. Words pick the cases whose names hold them all.
 """
@@ -63,11 +63,28 @@ CONSTANTS = {"bandwidth": 0.3, "k": 5, "count": 9}
 PICKS = ["medoid", "mode", "topk", "sample"]
 CENTRES = ["frechet_mean", "frechet_median"]
 OPERATORS = ["p_attention", "attention", "wasserstein", "energy_score", "cross_entropy", "brier_score"]
-OPERATORS += [*CENTRES, *PICKS, "distance", "nearest"]
+DISCREPANCIES = ["mmd_squared", "ksd", "wasserstein_distance"]
+OPERATORS += [*CENTRES, *PICKS, "distance", "nearest", *DISCREPANCIES]
+
+
+def samples(name: str, it: Input) -> dict[str, Any] | None:
+    """Two samples, of the sizes of the particles and of the rows, but no longer than the first."""
+    is_plain = it.space.startswith("euclidean")
+    is_other = it.neighbours or it.own or it.score or it.sharpness != 1 or it.dtype.itemsize == 2 or it.rows < 7
+    if is_other or not (is_plain or name == "wasserstein_distance"):
+        return None
+    x, y = (points(it.space, size).to(it.dtype) for size in (it.count, min(it.rows, it.count)))
+    x = (x.T.contiguous().T if it.strided else x).requires_grad_()
+    if name == "ksd":
+        return {"x": x, "score": (1 - x).detach().requires_grad_(it.moving)}
+    given = {"x": x, "y": y.requires_grad_(it.moving)}
+    return given | ({"bandwidth": 0.3 * x.shape[1] ** 0.5} if name == "mmd_squared" else {"space": it.space})
 
 
 def arguments(name: str, it: Input) -> dict[str, Any] | None:
     """With gradients asked for, or `None` if the operator has no such case."""
+    if name in DISCREPANCIES:
+        return samples(name, it)
     takes, is_long = inspect.signature(getattr(peers, name)).parameters, it.count > 100_000
     changes = [(it.neighbours, "weights"), (it.sharpness != 1 or it.score, "logits")]
     changes += [(it.space != Input.space or it.own or it.moving or it.score, "space")]
@@ -133,6 +150,8 @@ def in_pytorch(name: str, given: dict[str, Any], compiled: bool) -> Work:
 def limit(name: str, it: Input, given: dict[str, Any]) -> Work:
     """The matrix products that the case needs, or else one copy of its tensors."""
     tensors = [value.detach() for value in given.values() if isinstance(value, Tensor)]
+    if name in DISCREPANCIES:
+        return lambda: tensors[0].flatten(1) @ tensors[name == "wasserstein_distance"].flatten(1).T
     count, width = it.count * max(it.neighbours, 1), given.get("particles", given.get("b", torch.empty(1))).shape[-1]
     inner = 40 * (4 if given.get("keys", tensors[0]).requires_grad else 1) * bool(it.score) + width * (width > 16)
     inner += count * (name in ("energy_score", "medoid") and "pairs" not in given and not it.own and it.rows > 1)
@@ -153,8 +172,8 @@ def measure(name: str, it: Input, options: argparse.Namespace) -> dict[str, floa
     ours = getattr(pattn, "fused_" * bool(it.score) + name)
     rivals = {"pattn": passes(torch.jit.script(ours) if it.through == "TorchScript" else ours, given)}
     rivals |= {"limit": limit(name, it, given), "eager": in_pytorch(name, given, False)}
-    # The time for `spd` is all in `eigh`, which does not compile.
-    if not options.eager and it.space != "spd:3":
+    # The time for `spd` is all in `eigh`, and for POT in its solver, which do not compile.
+    if not options.eager and it.space != "spd:3" and name != "wasserstein_distance":
         rivals["compiled"] = in_pytorch(name, given, True)
     times = milliseconds(rivals, options.seconds)
     return times | ({"pattn": from_rust(name)} if it.through == "Rust" else {})

@@ -10,8 +10,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import ot
+import peers
 import semidiscrete
 import torch
+from plain import squares, stein
 from timing import compare, megabytes, run_chosen
 from torch import Tensor
 
@@ -34,11 +36,11 @@ def against_tuned_peers(width: int, title: str) -> None:
     for name, settings in semidiscrete.TUNED[width].items():
         bias, seconds = timed(semidiscrete.PEERS[name](points, *settings))
         results.append((semidiscrete.misplaced(points, bias), seconds, name))
-    peers = ", ".join(f"{name} {error:.1%} in {seconds:.2f} s" for error, seconds, name in results)
+    others = ", ".join(f"{name} {error:.1%} in {seconds:.2f} s" for error, seconds, name in results)
     # Error falls about as the root of time, so this picks the peer that would be first to any one error.
     error, seconds, _ = min(results, key=lambda result: result[0] ** 2 * result[1])
     ours, reached = fit(points, error)
-    print(f"{title}: {seconds / ours:.1f}× (goal 10×); {reached:.1%} in {ours:.2f} s against {peers}", flush=True)
+    print(f"{title}: {seconds / ours:.1f}× (goal 10×); {reached:.1%} in {ours:.2f} s against {others}", flush=True)
 
 
 def against_defaults(width: int, title: str) -> None:
@@ -77,15 +79,6 @@ def large_mmd(title: str) -> None:
     x, y, start = torch.randn(7000, 79), torch.randn(93_000, 79), time.perf_counter()
     memory = megabytes(lambda: pattn.mmd(x, y))
     print(f"{title}: {memory:.0f} MB in {time.perf_counter() - start:.1f} s", flush=True)
-
-
-def products(a: Tensor, b: Tensor) -> Tensor:
-    """Inner products of all pairs: fused by the compiler if the points are short, and otherwise a matrix product."""
-    return sum(a[:, None, c] * b[:, c] for c in range(a.shape[1])) if a.shape[1] <= 8 else a @ b.T
-
-
-def squares(a: Tensor, b: Tensor) -> Tensor:
-    return a.square().sum(1, keepdim=True) + b.square().sum(1) - 2 * products(a, b)
 
 
 def with_gradient(function: Callable[[Tensor, Tensor], Tensor], x: Tensor, y: Tensor) -> Tensor:
@@ -137,22 +130,13 @@ def mmd(width: int, title: str) -> None:
 def ksd(width: int, title: str) -> None:
     from pykeops.torch import LazyTensor
 
-    def stein(squared: Tensor, scores: Tensor, cross: Tensor) -> Tensor:
-        g = (squared + 1).rsqrt()
-        return ((g * (scores + g * g * (cross + width - 3 * g * g * squared))).sum(1).sum()).sqrt() / 10_000
-
-    def plain(x: Tensor, s: Tensor) -> Tensor:
-        own = (x * s).sum(1)
-        # The sum is symmetric, so one of the two cross products can stand for both.
-        return stein(squares(x, x), products(s, s), own[:, None] + own - 2 * products(s, x))
-
     def keops(x: Tensor, s: Tensor) -> Tensor:
         r, a, b = LazyTensor(x[:, None]) - LazyTensor(x[None]), LazyTensor(s[:, None]), LazyTensor(s[None])
-        return stein(r.sqnorm2(), a | b, (a - b) | r)
+        return stein(r.sqnorm2(), a | b, (a - b) | r, *x.shape)
 
     torch.compiler.reset()
     x = torch.randn(10_000, width) + 0.3
-    race(title, {"pattn": pattn.ksd, "compiled": torch.compile(plain), "KeOps": keops}, x, -x)
+    race(title, {"pattn": pattn.ksd, "compiled": torch.compile(peers.ksd), "KeOps": keops}, x, -x)
 
 
 def cases() -> Iterator[tuple[str, Callable[[str], object]]]:

@@ -50,7 +50,7 @@ impl Forecast<'_> {
     pub fn answers(&self, count: usize) -> Result<Answers> {
         ensure!((1..=PATCHES).contains(&count), "expected 1 to {PATCHES} answers, got {count}");
         let Groups { centres, shares, .. } = self.groups(Grouping::Answers)?;
-        if let Some((pull, estimate)) = self.model.about.pull.zip(self.estimate.as_ref()) {
+        if let Some((pull, estimate)) = self.direct() {
             let mut likeliest = centres.select(1, 0);
             likeliest.copy_(&pull.apply(&self.model.set, &likeliest, &estimate.to_device(Device::Cpu))?.0);
         }

@@ -62,11 +62,11 @@ impl Pull {
     /// The pull that brings held-out predictions `points` nearest to the `truth`, if one surely helps.
     pub fn choose(set: &Set, points: &Tensor, estimate: &Tensor, truth: &Tensor) -> Result<Option<Self>> {
         let miss = |points: &Tensor| crate::distance(points, truth, &set.space().to_string());
-        let mut best = (0.0, None);
+        let (before, mut best) = (miss(points)?, (0.0, None));
         for share in [0.5, 1.0] {
             let (moved, apart) = Self { share, reach: f64::INFINITY }.apply(set, points, estimate)?;
             let (apart, order) = apart.sort(0, false);
-            let gains = (miss(points)? - miss(&moved)?).index_select(0, &order);
+            let gains = (&before - miss(&moved)?).index_select(0, &order);
             let last = gains.cumsum(0, None).argmax(0, false).int64_value(&[]);
             let gains = gains.narrow(0, 0, last + 1);
             let (total, error) = (gains.sum(None).double_value(&[]), gains.norm().double_value(&[]));

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tch::Kind;
+use tch::{Kind, Tensor};
 
 use super::course::anchored::Anchored;
 use super::direct::Direct;
@@ -53,24 +53,21 @@ impl Model {
         tensors.put("coordinates", &self.coordinates);
         tensors.put("prior", &self.prior);
         tensors.put("marginal", &self.marginal);
-        tensors.put("calibration", &tch::Tensor::from_slice(&self.calibration));
+        tensors.put("calibration", &Tensor::from_slice(&self.calibration));
         // The sizes are spelled out, so that the file does not depend on the defaults of the version that reads it.
         let (mut about, tuning) = (self.about.clone(), self.settings().tuning()?);
         let settings = &mut about.settings;
         (settings.width, settings.depth) = (Some(tuning.width), Some(tuning.depth));
         let parameters = query_parameters(&about.features, &tuning);
-        for (index, member) in self.members.iter().enumerate() {
-            tensors.put(format!("member.{index}.keys"), &member.keys.tensor);
-            for (parameter, tensor) in parameters.iter().zip(&member.query) {
-                tensors.put(format!("member.{index}.{}", parameter.name), tensor);
-            }
-        }
         let networks = self.direct.as_ref().map_or(&[][..], |direct| &direct.networks);
         self.direct.iter().for_each(|direct| tensors.put("estimator.frame", &direct.frame));
-        for (index, weights) in networks.iter().enumerate() {
-            for (parameter, tensor) in parameters.iter().zip(weights) {
-                tensors.put(format!("estimator.{index}.{}", parameter.name), tensor);
-            }
+        let mut put = |name: String, weights: &[Tensor]| {
+            parameters.iter().zip(weights).for_each(|(it, tensor)| tensors.put(format!("{name}.{}", it.name), tensor));
+        };
+        self.members.iter().enumerate().for_each(|(index, member)| put(format!("member.{index}"), &member.query));
+        networks.iter().enumerate().for_each(|(index, weights)| put(format!("estimator.{index}"), weights));
+        for (index, member) in self.members.iter().enumerate() {
+            tensors.put(format!("member.{index}.keys"), &member.keys.tensor);
         }
         let content = Content { about, set, members: self.members.len(), estimators: networks.len() };
         Ok((serde_json::to_value(content)?, tensors))
@@ -96,21 +93,22 @@ impl Model {
             ensure!(count as usize == anchors * neighbours, "its particles do not match its anchors");
             keys = [anchors as i64, 1 + tuning.width as i64];
         }
+        let network = |name: String, layers: &[Parameter]| -> Result<Vec<Tensor>> {
+            layers.iter().map(|it| tensors.expect(&format!("{name}.{}", it.name), Kind::Float, &it.shape)).collect()
+        };
         let member = |index: usize| {
-            let expect =
-                |name: &str, shape: &[i64]| tensors.expect(&format!("member.{index}.{name}"), Kind::Float, shape);
-            let query = parameters.iter().map(|parameter| expect(&parameter.name, &parameter.shape));
-            Ok(Member { query: query.collect::<Result<_>>()?, keys: expect("keys", &keys)?.into(), anchored })
+            let query = network(format!("member.{index}"), &parameters)?;
+            Ok(Member {
+                query,
+                keys: tensors.expect(&format!("member.{index}.keys"), Kind::Float, &keys)?.into(),
+                anchored,
+            })
         };
         let embedding = space.embedding().width() as i64;
         let direct = |_| {
             ensure!(estimators > 0, "it has a `pull`, but no estimators");
             let layers = row_parameters(&about.features, &tuning, embedding);
-            let network = |index: usize| {
-                let expect =
-                    |it: &Parameter| tensors.expect(&format!("estimator.{index}.{}", it.name), Kind::Float, &it.shape);
-                layers.iter().map(expect).collect()
-            };
+            let network = |index: usize| network(format!("estimator.{index}"), &layers);
             let frame = tensors.expect("estimator.frame", Kind::Double, &[4, embedding])?;
             Ok(Direct { networks: (0..estimators).map(network).collect::<Result<_>>()?, frame })
         };

@@ -6,8 +6,9 @@ use rand::rngs::StdRng;
 use tch::{Device, Kind, Tensor};
 
 use super::draw::{draw, gather};
+use super::encoder::Inputs;
 use super::readout::read_out;
-use super::{Model, Readout};
+use super::{Model, Pull, Readout};
 
 /// The most numbers in one call's samples.
 const MOST_SAMPLED: usize = 1 << 30;
@@ -17,13 +18,13 @@ pub struct Forecast<'a> {
     pub(super) model: &'a Model,
     /// `[rows, particles]`, on the model's device.
     pub(super) masses: Tensor,
-    /// The direct estimate, if the model makes one.
-    pub(super) estimate: Option<Tensor>,
+    /// What a direct estimate is made from.
+    pub(super) inputs: Option<Inputs>,
 }
 
 impl<'a> Forecast<'a> {
     pub(super) fn new(model: &'a Model, masses: Tensor) -> Self {
-        Self { model, masses, estimate: None }
+        Self { model, masses, inputs: None }
     }
 
     /// The number of rows.
@@ -46,11 +47,17 @@ impl<'a> Forecast<'a> {
         self.masses.log().to_kind(Kind::Double)
     }
 
+    /// The direct estimate and how to follow it, if the model makes one.
+    pub(super) fn direct(&self) -> Option<(Pull, Tensor)> {
+        Some((self.model.about.pull?, self.model.direct.as_ref()?.estimate(self.inputs.as_ref()?)))
+    }
+
     /// `[rows, *point]`, by `readout` or else by the model's own.
     pub fn point(&self, readout: Option<Readout>) -> Result<Tensor> {
         let readout = readout.unwrap_or(self.model.settings().readout);
-        let Model { set, particles, about, .. } = self.model;
-        let points = read_out(set, readout, &self.logits(), particles, about.pull.zip(self.estimate.as_ref()))?;
+        let direct = (readout == Readout::Auto).then(|| self.direct()).flatten();
+        let direct = direct.as_ref().map(|(pull, estimate)| (*pull, estimate));
+        let points = read_out(&self.model.set, readout, &self.logits(), &self.model.particles, direct)?;
         Ok(points.to_device(Device::Cpu))
     }
 

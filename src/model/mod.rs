@@ -182,8 +182,8 @@ impl Model {
 
     fn forecast_of(&self, inputs: &encoder::Inputs) -> Forecast<'_> {
         let inputs = inputs.to_device(self.prior.device());
-        let estimate = self.direct.as_ref().map(|direct| direct.estimate(&inputs));
-        Forecast { estimate, ..Forecast::new(self, ensemble::masses(&self.members, &self.prior, &inputs)) }
+        let masses = ensemble::masses(&self.members, &self.prior, &inputs);
+        Forecast { inputs: Some(inputs), ..Forecast::new(self, masses) }
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use tch::kind::Element;
 use tch::{Kind, Tensor};
 
-use super::registry::Entry;
+use super::registry::{Entry, NOISE};
 use crate::kernel::memory::Dense;
 use crate::space::Space;
 
@@ -81,9 +81,8 @@ impl Call<'_> {
 
     /// The type that the call computes in and returns: float64 if any argument is, and otherwise float32.
     pub fn kind(&self) -> Kind {
-        // The noise is always float64, as are the numbers of a set.
-        let given =
-            self.shapes.iter().zip(&self.entry.tensors).filter(|(_, name)| !["noise", "numbers"].contains(&&name[..]));
+        let has_say = |name: &str| name != NOISE && !self.entry.operator.typeless().contains(&name);
+        let given = self.shapes.iter().zip(&self.entry.tensors).filter(|(_, name)| has_say(name));
         if given.flat_map(|(shape, _)| shape).any(|shape| shape.kind == Kind::Double) {
             Kind::Double
         } else {

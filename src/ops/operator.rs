@@ -73,6 +73,11 @@ pub trait Operator: Sync {
         false
     }
 
+    /// Tensors whose type has no say in the one that a call computes in, besides the noise.
+    fn typeless(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Checks every argument but the tensors' values, and gives the shapes of the results.
     fn plan(&self, call: &Call) -> Result<Plan>;
 

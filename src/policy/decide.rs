@@ -35,17 +35,16 @@ impl Policy {
     }
 
     fn decide_rows(&self, problem: &Problem, x: &Tensor, refine: i64) -> Result<Decisions> {
+        if self.about.mixes && problem.is_hard() && x.size()[0] > 0 {
+            return self.decide_masked(problem, x, refine);
+        }
         let measures = self.measures(x);
         let Measures { query, keys, bias, particles, space } = &measures;
         let tries = refine.max(if problem.is_hard() { FIRST_TRIES } else { 1 }).min(keys.size()[0]);
-        let is_masked = self.about.mixes && problem.is_hard();
-        if is_masked && x.size()[0] > 0 {
-            return self.decide_masked(problem, x, refine);
-        }
         let mut candidates = Vec::new();
         if self.about.mixes {
-            let mean = if self.space().is_flat() { crate::fused_attention } else { crate::fused_frechet_mean };
-            candidates.push(mean(query, keys, Some(bias), particles, None, space, "dot")?.unsqueeze(1));
+            candidates
+                .push(crate::fused_frechet_mean(query, keys, Some(bias), particles, None, space, "dot")?.unsqueeze(1));
         }
         if !self.about.mixes || refine > 0 {
             candidates.push(crate::fused_topk(query, keys, Some(bias), particles, tries, None, space, "dot")?.0);
@@ -84,7 +83,8 @@ fn best(problem: &Problem, x: &Tensor, candidates: &Tensor, by_cost: bool) -> Re
         return Ok(Decisions { points: candidates.select(1, 0), feasible });
     }
     let excess = problem.excess(x, candidates)?;
-    let mut costs = if by_cost { problem.costs(x, candidates)? } else { excess.zeros_like() };
+    let mut costs =
+        if by_cost { problem.costs_with(x, candidates, || Ok(excess.alias()))? } else { excess.zeros_like() };
     if problem.is_hard() {
         costs = costs.masked_fill(&excess.gt(0.0), f64::INFINITY);
     }

@@ -7,6 +7,7 @@ use tch::{Kind, Tensor};
 
 use super::train::draw;
 use super::{Measures, Problem};
+use crate::model::draw::gather;
 
 /// Each row's candidates: this many drawn from its measure, and as many at random.
 const DRAWS: i64 = 24;
@@ -35,7 +36,7 @@ pub fn of_particles(
     random: &mut StdRng,
 ) -> Result<Tensor> {
     let chosen = candidates(measures, random);
-    let pick = |all: &Tensor| all.index_select(0, &chosen.flatten(0, 1)).unflatten(0, chosen.size());
+    let pick = |all: &Tensor| gather(all, &chosen);
     let y = pick(&measures.particles);
     let costs = problem.costs(x, &y)?;
     let mut regrets = (&costs - costs.amin(1, true)) / spread(&costs.narrow(1, 0, DRAWS));
@@ -64,9 +65,7 @@ pub fn of_mean(measures: &Measures, problem: &Problem, x: &Tensor, unit: f64) ->
         }
         (logits, x) = (masked.index_select(0, &rows), x.index_select(0, &rows));
     }
-    let space: crate::Space = measures.space.parse()?;
-    let mean = if space.is_flat() { crate::attention } else { crate::frechet_mean };
-    let mean = mean(&logits, &measures.particles, None, &measures.space)?;
+    let mean = crate::frechet_mean(&logits, &measures.particles, None, &measures.space)?;
     Ok(problem.costs(&x, &mean.unsqueeze(1))?.mean(None) / unit)
 }
 

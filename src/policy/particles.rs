@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand_distr::StandardNormal;
 use tch::{Device, Kind, Tensor};
 
 use super::Problem;
 use super::train::draw;
+use crate::kernel::random::normal;
 use crate::set::Set;
 use crate::space::formula::total;
 
@@ -31,7 +31,7 @@ pub fn choose(set: &Set, problem: &Problem, x: &Tensor, count: usize, random: &m
         if edge == 0 {
             return Ok((even, false));
         }
-        let moved = &even + normal_like(&even, random) * (0.2 * size);
+        let moved = &even + normal(&even.size(), random) * (0.2 * size);
         let outside = moved.index_select(0, &set.contains(&moved)?.logical_not().nonzero().squeeze_dim(1));
         let boundary = set.project(&outside.slice(0, 0, edge as i64, 1))?;
         return Ok((Tensor::cat(&[set.particles(count - edge, random.random())?, boundary], 0), false));
@@ -50,17 +50,12 @@ pub fn choose(set: &Set, problem: &Problem, x: &Tensor, count: usize, random: &m
         return Ok((inside, true));
     }
     // Most corners are sought down the cost's slope, and some in any direction.
-    let slopes = slopes.slice_scatter(&normal_like(&even, random).repeat([2, 1]), 0, 0, 2 * even.size()[0], 1);
+    let slopes = slopes.slice_scatter(&normal(&even.size(), random).repeat([2, 1]), 0, 0, 2 * even.size()[0], 1);
     let lengths = slopes.norm_scalaropt_dim(2, 1, true).clamp_min(1e-300);
     let corners = set.project(&(even.repeat([TRIES as i64, 1]) - slopes / lengths * (1e7 * size)))?;
     let corners = commonest(&corners, 1e-5 * size, count - inner)?;
     // A little room keeps a mixture inside, despite the rounding of its sum.
     Ok((Tensor::cat(&[corners.lerp(&even.mean_dim(0, true, None), 1e-5), inside], 0), true))
-}
-
-fn normal_like(points: &Tensor, random: &mut StdRng) -> Tensor {
-    let numbers: Vec<f64> = (0..points.numel()).map(|_| random.sample(StandardNormal)).collect();
-    Tensor::from_slice(&numbers).view_as(points)
 }
 
 /// The costs `[rows, count]` of `y` for a random input in each row, and their gradients, if they have any.

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use tch::{Kind, Tensor};
 
-use crate::transport::check_finite;
+use crate::ops::samples::check_finite;
 
 /// The most pairs of an input and a point in one call.
 const MOST_PAIRS: i64 = 1 << 18;
@@ -41,10 +41,15 @@ impl<'a> Problem<'a> {
 
     /// `[rows, count]`: the costs of the candidates `y [rows, count, *point]`, with any penalty.
     pub(super) fn costs(&self, x: &Tensor, y: &Tensor) -> Result<Tensor> {
+        self.costs_with(x, y, || self.excess(x, y))
+    }
+
+    /// The same, where their `excess` may be known.
+    pub(super) fn costs_with(&self, x: &Tensor, y: &Tensor, excess: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
         let costs = evaluate("cost", self.cost, x, y)?;
         ensure!(costs.size()[2] == 1, "`cost` expected to return one number for each row, got {}", costs.size()[2]);
         let costs = costs.squeeze_dim(2);
-        self.penalty.map_or(Ok(costs.alias()), |penalty| Ok(costs + self.excess(x, y)? * penalty))
+        self.penalty.map_or(Ok(costs.alias()), |penalty| Ok(costs + excess()? * penalty))
     }
 
     /// `[rows, count]`: by how much the candidates break the constraint, or 0.

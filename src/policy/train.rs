@@ -41,8 +41,7 @@ pub struct Options {
 
 /// Random indices below `count`.
 pub fn draw(count: i64, shape: &[i64], random: &mut StdRng, device: Device) -> Tensor {
-    let indices: Vec<i64> = (0..shape.iter().product()).map(|_: i64| random.random_range(0..count)).collect();
-    Tensor::from_slice(&indices).view(shape).to_device(device)
+    crate::kernel::random::filled(shape, || random.random_range(0..count)).to_device(device)
 }
 
 impl Policy {

@@ -23,6 +23,7 @@ mod spd_log;
 mod spec;
 mod sphere;
 
+pub(crate) use rotation::{rotation_direction, rotation_matrix};
 pub(crate) use simplex::onto_simplex;
 pub use spec::{Factor, Space};
 

@@ -26,6 +26,33 @@ fn identity(entry: usize) -> f64 {
     f64::from(entry.is_multiple_of(4))
 }
 
+/// The matrix, by rows, of the unit quaternion `q`.
+pub fn rotation_matrix(q: &[f64]) -> [f64; 9] {
+    std::array::from_fn(|entry| {
+        MATRIX[entry].iter().fold(identity(entry), |sum, &(sign, i, j)| sum + 2.0 * sign * q[i] * q[j])
+    })
+}
+
+/// `⟨m, the matrix of q⟩ + 1` as a quadratic form in `q`. For a rotation `m` it is `4 q qᵀ`.
+fn form(m: &[f64]) -> [[f64; 4]; 4] {
+    let mut form = [[0.0; 4]; 4];
+    (0..4).for_each(|i| form[i][i] = 1.0 + m[0] + m[4] + m[8]);
+    for (terms, m) in MATRIX.iter().zip(m) {
+        for &(sign, i, j) in terms {
+            form[i][j] += sign * m;
+            form[j][i] += sign * m;
+        }
+    }
+    form
+}
+
+/// A multiple of the quaternion of the rotation matrix `m`, and never a short one.
+pub fn rotation_direction(m: &[f64]) -> [f64; 4] {
+    // The row with the largest diagonal entry loses least to rounding.
+    let rows = form(m);
+    rows[(1..4).fold(0, |best, i| if rows[i][i] > rows[best][best] { i } else { best })]
+}
+
 impl Round for Rotation {
     const PROJECTIVE: bool = true;
 
@@ -103,18 +130,14 @@ impl Formula for Rotation {
         Tensor::stack(&entries.collect::<Vec<_>>(), -1)
     }
 
-    /// ⟨embedded, the matrix of q⟩ is a quadratic form in q. Its top eigenvector comes by repeated squaring.
+    /// The top eigenvector of the [`form`] comes by repeated squaring.
     fn unembed(&self, embedded: &Tensor) -> Tensor {
-        let mut terms = [[0.0; 16]; 9];
-        for (entry, (out, pairs)) in terms.iter_mut().zip(MATRIX).enumerate() {
-            (0..4).for_each(|i| out[5 * i] = identity(entry));
-            for (sign, i, j) in pairs {
-                out[4 * i + j] += sign;
-                out[4 * j + i] += sign;
-            }
-        }
-        let terms = Tensor::from_slice2(&terms).to_kind(embedded.kind()).to_device(embedded.device());
-        let mut form = embedded.matmul(&terms).unflatten(-1, [4, 4]) + Tensor::eye(4, (terms.kind(), terms.device()));
+        // The form is affine in the matrix, so those of 0 and of each single entry give all others.
+        let forms: [_; 10] =
+            std::array::from_fn(|k| form(&std::array::from_fn::<_, 9, _>(|entry| f64::from(entry == k))));
+        let forms = Tensor::from_slice(forms.as_flattened().as_flattened()).view([10, 16]);
+        let forms = forms.to_kind(embedded.kind()).to_device(embedded.device());
+        let mut form = (embedded.matmul(&(forms.narrow(0, 0, 9) - forms.get(9))) + forms.get(9)).unflatten(-1, [4, 4]);
         for _ in 0..4 {
             form = form.matmul(&form);
         }

@@ -32,6 +32,10 @@ impl Operator for ReadOut {
          str readout, float share, float reach) -> Tensor"
     }
 
+    fn typeless(&self) -> &'static [&'static str] {
+        &["numbers"]
+    }
+
     fn plan(&self, call: &Call) -> Result<Plan> {
         let logits = call.sizes("logits");
         let rows = &logits[..logits.len().saturating_sub(1)];

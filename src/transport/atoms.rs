@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 use tch::{Kind, Tensor};
 
-use super::check_finite;
 use crate::kernel::memory::Dense;
 use crate::ops::samples::Masses;
+use crate::ops::samples::check_finite;
 
 /// The most points; the kernels count tiles of them in a float32.
 const MOST: i64 = 1 << 25;

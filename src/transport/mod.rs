@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tch::{Device, Kind, Tensor};
 
-use crate::kernel::memory::Dense;
+use crate::ops::samples::check_finite;
 use atoms::Atoms;
 use cells::Cells;
 pub use compare::{Comparison, Test};
@@ -146,14 +146,4 @@ impl Transport {
         self.points = self.points.f_to_device(device)?;
         Ok(())
     }
-}
-
-/// Refuses `rows` with a number that is not finite, naming the first.
-pub(crate) fn check_finite(name: &str, rows: &Tensor) -> Result<()> {
-    // One pass settles it unless the sum overflows.
-    if !rows.sum(None).double_value(&[]).is_finite() {
-        let bad = Dense::<i64>::new(&rows.isfinite().all_dim(1, false).logical_not().nonzero());
-        ensure!(bad.is_empty(), "`{name}[{}]` expected finite numbers", bad[0]);
-    }
-    Ok(())
 }

@@ -73,7 +73,7 @@ impl Attending {
         let (query, key) = weights.split_at(self.queries);
         Member {
             query: query.iter().map(Tensor::alias).collect(),
-            keys: network::keys(key, whitened).into(),
+            keys: network::outputs(key, whitened).into(),
             anchored: None,
         }
     }

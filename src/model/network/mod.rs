@@ -120,11 +120,6 @@ pub fn queries(parameters: &[Tensor], inputs: &Inputs) -> Tensor {
     outputs(layers, &inputs)
 }
 
-/// `[particles, 1 + LATENT]`, from their whitened coordinates.
-pub fn keys(parameters: &[Tensor], whitened: &Tensor) -> Tensor {
-    outputs(parameters, whitened)
-}
-
 /// The outputs of a residual network, which autograd can follow if its `layers` need a gradient.
 pub fn outputs(layers: &[Tensor], x: &Tensor) -> Tensor {
     let is_plain = x.device() == Device::Cpu && !layers[0].requires_grad();

@@ -5,8 +5,8 @@ use std::f64::consts::FRAC_PI_2;
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Unit, quaternion};
-use crate::space::{Factor, Manifold, ROUNDING};
+use super::Unit;
+use crate::space::{Factor, Manifold, ROUNDING, rotation_direction, rotation_matrix};
 
 /// A way to write a point of one factor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -120,7 +120,7 @@ impl Form {
                 point.copy_from_slice(&[ring * longitude.cos(), ring * longitude.sin(), latitude.sin()]);
             }
             Self::Matrix => {
-                point.copy_from_slice(&quaternion::direction(values));
+                point.copy_from_slice(&rotation_direction(values));
                 divide(point, length(point));
                 let gap = matrix_gap(values, point);
                 ensure!(
@@ -152,7 +152,7 @@ impl Form {
                 values[usize::from(longitude_first)] = unit.express(point[2].atan2(point[0].hypot(point[1])));
                 values[usize::from(!longitude_first)] = unit.wrap(point[1].atan2(point[0]), signed);
             }
-            Self::Matrix => values.copy_from_slice(&quaternion::matrix(point)),
+            Self::Matrix => values.copy_from_slice(&rotation_matrix(point)),
             Self::Triangle => {
                 for (value, (i, j)) in values.iter_mut().zip(triangle(factor.size)) {
                     *value = point[i * factor.size + j];
@@ -187,7 +187,7 @@ pub fn repair(manifold: Manifold, point: &mut [f64]) {
 
 /// The largest difference between an entry of `matrix` and that of the rotation `q`.
 pub fn matrix_gap(matrix: &[f64], q: &[f64]) -> f64 {
-    quaternion::matrix(q).iter().zip(matrix).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
+    rotation_matrix(q).iter().zip(matrix).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max)
 }
 
 fn length(vector: &[f64]) -> f64 {

@@ -2,7 +2,6 @@
 
 mod form;
 mod infer;
-mod quaternion;
 mod unit;
 
 use std::fmt;

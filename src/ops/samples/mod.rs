@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tch::{Kind, Tensor};
 
 use super::call::{Call, show};
+use crate::kernel::memory::Dense;
 use crate::kernel::simd::Real;
 use crate::space::Space;
 use crate::space::cloud::Cloud;
@@ -46,6 +47,16 @@ pub fn check(call: &Call, word: &str, samples: &[Names]) -> Result<()> {
 /// The points of the argument `name`, checked to be in `space`.
 pub fn cloud<T: Real>(call: &Call, name: &str, space: &Space) -> Result<Cloud<T>> {
     Reader::new(space, View::Intrinsic).read(&call.dense(name), Origin(name, &call.sizes(name)[..1], 0))
+}
+
+/// Refuses `rows` with a number that is not finite, naming the first.
+pub fn check_finite(name: &str, rows: &Tensor) -> Result<()> {
+    // One pass settles it unless the sum overflows.
+    if !rows.sum(None).double_value(&[]).is_finite() {
+        let bad = Dense::<i64>::new(&rows.isfinite().all_dim(1, false).logical_not().nonzero());
+        ensure!(bad.is_empty(), "`{name}[{}]` expected finite numbers", bad[0]);
+    }
+    Ok(())
 }
 
 /// Checked masses, divided by their sum.

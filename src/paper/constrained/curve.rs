@@ -6,6 +6,8 @@ use rand::rngs::StdRng;
 use rand_distr::StandardNormal;
 use tch::Tensor;
 
+use crate::kernel::valley::bottom;
+
 /// The nearest point is sought over this range of the parameter, first on a grid of this many sections and cells.
 const REACH: f64 = 50.0;
 const GRID: [i64; 2] = [1000, 100];
@@ -38,7 +40,7 @@ impl Curve {
         Tensor::from_slice(&parameters.into_iter().flat_map(|t| self.at(t)).collect::<Vec<_>>()).view([-1, 2])
     }
 
-    /// The nearest points of the curve, by a ternary search around the nearest few of a grid.
+    /// The nearest points of the curve, by a search around the nearest few of a grid.
     pub fn project(&self, points: &Tensor) -> Result<Tensor> {
         let step = 2.0 * REACH / (GRID[0] * GRID[1]) as f64;
         let parameter = |cell: i64| cell as f64 * step - REACH;
@@ -48,11 +50,8 @@ impl Curve {
         let cells = nearest.gather(1, &sections, false) + sections * GRID[1];
         let search = |(point, cells): (Vec<f64>, Vec<i64>)| {
             let miss = |t: &f64| (self.at(*t)[0] - point[0]).hypot(self.at(*t)[1] - point[1]);
-            let narrow = |(low, high): (f64, f64), _| {
-                let (a, b) = (low + (high - low) / 3.0, high - (high - low) / 3.0);
-                if miss(&a) < miss(&b) { (low, b) } else { (a, high) }
-            };
-            let found = cells.into_iter().map(parameter).map(|t| (0..72).fold((t - step, t + step), narrow).0);
+            let refine = |t: f64| t + step * (2.0 * bottom(|share| miss(&(t + step * (2.0 * share - 1.0)))) - 1.0);
+            let found = cells.into_iter().map(parameter).map(refine);
             found.min_by(|a, b| miss(a).total_cmp(&miss(b))).expect("some cells are searched")
         };
         let (points, cells) = (Vec::<Vec<f64>>::try_from(points)?, Vec::<Vec<i64>>::try_from(cells)?);

@@ -9,6 +9,7 @@ use tch::Tensor;
 
 use super::curve::Curve;
 use super::shape::{SPAN, Shape};
+use crate::kernel::random::{filled, normal};
 
 /// The paper's S, where it does not take the training targets.
 pub const POINTS: i64 = 2000;
@@ -42,16 +43,8 @@ pub struct Task {
     pub points: Tensor,
 }
 
-fn draw(shape: [i64; 2], mut next: impl FnMut() -> f64) -> Tensor {
-    Tensor::from_slice(&(0..shape[0] * shape[1]).map(|_| next()).collect::<Vec<_>>()).view(shape)
-}
-
 fn uniform(shape: [i64; 2], low: f64, high: f64, random: &mut StdRng) -> Tensor {
-    draw(shape, || random.random_range(low..high))
-}
-
-fn normal(shape: [i64; 2], random: &mut StdRng) -> Tensor {
-    draw(shape, || random.sample(StandardNormal))
+    filled(&shape, || random.random_range(low..high))
 }
 
 impl Experiment {
@@ -91,7 +84,7 @@ impl Task {
 fn sphere(inputs: i64, random: &mut StdRng) -> Task {
     let [a, b, c]: [f64; 3] = random.random();
     let x = uniform([1000 + TEST_ROWS, inputs], 0.0, 1.0, random);
-    let latent = x.matmul(&normal([inputs, 2], random));
+    let latent = x.matmul(&normal(&[inputs, 2], random));
     let u = (latent.square() * a + latent * b + c).unbind(1);
     let y = Tensor::stack(&[u[0].cos() * u[1].sin(), u[0].sin() * u[1].sin(), u[1].cos()], 1);
     Task::new(Shape::Sphere, &x, &y, y.slice(0, 0, -TEST_ROWS, 1))
@@ -112,6 +105,6 @@ fn winding(curve: Curve, reach: f64, random: &mut StdRng) -> Task {
     let y = curve.points(x.iter().map(|x| factors.iter().fold(0.0, |sum, factor| sum * x + factor)));
     let points = curve.points((0..POINTS).map(|_| random.random_range(-SPAN..SPAN)));
     let mut task = Task::new(Shape::Curve(curve), &Tensor::from_slice(&x).unsqueeze(1), &y, points);
-    task.train[1] = &task.train[1] + normal([1000 - TEST_ROWS, 2], random) * 0.1f64.sqrt();
+    task.train[1] = &task.train[1] + normal(&[1000 - TEST_ROWS, 2], random) * 0.1f64.sqrt();
     task
 }

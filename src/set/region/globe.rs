@@ -63,25 +63,11 @@ impl Globe {
             if squared.sqrt() - self.sag > best.0 {
                 break;
             }
-            let foot = between(&piece.data, least(|share| gap(between(&piece.data, share))));
+            let foot = between(&piece.data, crate::kernel::valley::bottom(|share| gap(between(&piece.data, share))));
             if gap(foot) < best.0 {
                 best = (gap(foot), foot, piece.data);
             }
         }
         (best.1, best.2)
     }
-}
-
-/// The minimiser in [0, 1] of a function with one valley, by golden sections.
-fn least(f: impl Fn(f64) -> f64) -> f64 {
-    const SHORT: f64 = 0.381_966_011_250_105_1;
-    let (mut near, mut far, mut best, mut value) = (0.0, 1.0, SHORT, f(SHORT));
-    for _ in 0..64 {
-        let probe = best + SHORT * (far - best);
-        match f(probe) {
-            lower if lower < value => (near, best, value) = (best, probe, lower),
-            _ => (near, far) = (probe, near),
-        }
-    }
-    best
 }
