@@ -41,6 +41,28 @@ def test_rows_with_no_mass_spoil_no_neighbour(label, layout):
     assert all(leaf.grad.isfinite().all() for leaf in leaves.values() if isinstance(leaf, torch.Tensor))
 
 
+@pytest.mark.parametrize("label", ["wasserstein", "wasserstein/2", "energy_score"])
+def test_a_row_with_no_mass_may_have_any_target(label):
+    given = convert(OPERATORS[label]("euclidean:3", batch=(9,), count=4), torch.Tensor.float)
+    given["logits"][2] = -torch.inf
+    expected = evaluate(operator(label), given)
+    given["target"][2] = 1e20
+    assert_close(evaluate(operator(label), given), expected, equal_nan=True)
+
+
+@pytest.mark.parametrize("layout", ["shared", "shared weights"])
+def test_a_mean_far_from_the_origin_keeps_its_gradient(layout):
+    given = OPERATORS["frechet_mean"]("euclidean:3", batch=(9,), layout=layout)
+    given = convert(given | {"particles": given["particles"] + 1e4}, lambda tensor: tensor.float().double())
+    for name in ("frechet_mean", "attention"):
+        single = convert(given, torch.Tensor.float)
+        found = evaluate(
+            lambda logits, name=name, rest=single: operator(name)(**rest | {"logits": logits}),
+            {"logits": single["logits"]},
+        )
+        assert_close(found["logits"], reference(name, given)["logits"], rtol=1e-4, atol=1e-6, check_dtype=False)
+
+
 def test_the_first_of_a_tie_wins_across_rows():
     logits, particles = torch.tensor([-torch.inf, 1, 2, 2, -torch.inf]).repeat(20, 1), torch.arange(5.0)[:, None]
     assert pattn.mode(logits, particles).flatten().tolist() == [2] * 20
@@ -60,7 +82,7 @@ def test_equally_near_particles_share_a_label(label, batch):
 @pytest.mark.parametrize("name", ["wasserstein", "mode", "nearest"])
 def test_a_bad_particle_is_named_across_rows(name):
     given = OPERATORS[name]("sphere:3", batch=(40,), count=5, layout="own")
-    given["particles"][35, 2] *= 2
+    given["particles"][[35, 37], [2, 0]] *= 2
     with pytest.raises(RuntimeError, match=r"`particles\[35, 2\]` expected length 1"):
         operator(name)(**given)
 

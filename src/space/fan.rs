@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use super::Manifold;
 use super::cloud::Cloud;
 use super::metric::{Metric, Strided};
 use crate::kernel::memory::Scratch;
@@ -28,9 +27,8 @@ pub struct Fan<T> {
 impl<T: Real> Fan<T> {
     /// For distances to `groups` groups of points, which are the same in every call if `shared`.
     pub fn new(metric: &Metric<T>, groups: usize, shared: bool) -> Self {
-        let is_straight = |manifold: Manifold| manifold.is_flat() || manifold == Manifold::Sphere;
         let is_plain =
-            matches!(&metric.parts[..], [only] if only.factor.scale() == 1.0 && is_straight(only.factor.manifold));
+            matches!(&metric.parts[..], [only] if only.factor.scale() == 1.0 && only.factor.manifold.follows_chord());
         let together = shared && is_plain && metric.width >= WIDE;
         Self {
             point: vec![Block::ZERO; metric.width],

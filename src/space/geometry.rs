@@ -75,7 +75,7 @@ pub trait Geometry: Send + 'static {
         sum
     }
 
-    /// The same, given the `straight` one. Only a geometry that [`Fan`](super::fan::Fan) knows is asked.
+    /// The same, given the `straight` one. It is asked only if [`follows_chord`](super::Manifold::follows_chord).
     #[inline(always)]
     fn bend<V: Lanes>(&self, _z: V, straight: V, _x: &Points<V>, _y: &Points<V>) -> V {
         straight

@@ -80,6 +80,11 @@ impl Manifold {
         matches!(self, Self::Euclidean | Self::Simplex | Self::SpdLog)
     }
 
+    /// Whether the distance is a rising function of the straight one between those coordinates.
+    pub(crate) fn follows_chord(self) -> bool {
+        self.is_flat() || self == Self::Sphere
+    }
+
     /// For a compact space, the radius of a ball small enough to hold only one median (Afsari 2011,
     /// Theorem 2.1). Elsewhere every local minimiser is global.
     pub(crate) fn convexity_radius(self) -> Option<f64> {

@@ -132,6 +132,10 @@ impl<'a, T: Real> Reader<'a, T> {
     fn read_own(&self, rows: &[T], each: usize, origin: Origin, cloud: &mut Cloud<T>) -> Result<()> {
         to_blocks(rows, each * cloud.width, &mut cloud.blocks);
         let (Some(bad), Origin(name, shape, start)) = (self.own.read(cloud), origin) else { return Ok(()) };
+        if each > 1 {
+            // The first in the user's order may be in a later group.
+            self.check(rows, origin)?;
+        }
         let bad = if each > 1 { bad % T::LANES * each + bad / T::LANES } else { bad };
         let point: Vec<f64> = rows[bad * cloud.width..][..cloud.width].iter().map(|x| x.wide()).collect();
         bail!("`{name}{}` {}", subscript(shape, start + bad), self.space.fault(&point))

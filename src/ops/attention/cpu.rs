@@ -51,9 +51,9 @@ pub fn expectation<T: Real>(row: &Row<T>, out: &mut [Block<T>], spare: &mut [Blo
     simd!(T, |z| add_scaled(z, z.splat(1.0), spare, out));
 }
 
-/// Gives the slopes of `⟨v, expectation − origin⟩`.
-pub fn expectation_back<T: Real>(row: &Row<T>, origin: Option<&[Block<T>]>, v: &[Block<T>], slopes: &mut Slopes<T>) {
-    row.particles.project(origin, v, 0..v.len(), slopes.mass);
+/// Gives the slopes of `⟨v, expectation⟩`. Steps from the expectation `x` keep their digits far from the origin.
+pub fn expectation_back<T: Real>(row: &Row<T>, x: &[Block<T>], v: &[Block<T>], slopes: &mut Slopes<T>) {
+    row.particles.project(Some(x), v, 0..v.len(), slopes.mass);
     if let Some(out) = &mut slopes.particles {
         add_outer(row.mass, v, out);
     }
@@ -106,7 +106,7 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let is_exposed = wide.is_some() && back.wants("particles");
     let upstream =
         if is_exposed { back.upstream.masked_fill(&back.output.isnan(), 0.0) } else { back.upstream.shallow_clone() };
-    let upstream = &Dense::<T>::new(&upstream)[..];
+    let (upstream, output) = (&Dense::<T>::new(&upstream)[..], &Dense::<T>::new(&back.output)[..]);
     let mut stage = |tile: Tile<T>| {
         let upstream = matrix(&upstream[tile.rows.start * width..tile.rows.end * width], width);
         multiply(upstream, matrix(wide.as_deref().unwrap_or_default(), width).t(), tile.out, false);
@@ -117,11 +117,12 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
         }
     };
     walk.backward(back, wide.is_some().then_some((walk.count, &mut stage)), |_| {
-        let mut v = walk.point();
+        let (mut x, mut v) = (walk.point(), walk.point());
         move |row: &Row<T>, slopes: &mut Slopes<T>| {
             if row.staged.is_empty() {
                 row.read(upstream, &mut v);
-                expectation_back(row, None, &v, slopes);
+                row.read(output, &mut x);
+                expectation_back(row, &x, &v, slopes);
             } else {
                 slopes.mass.copy_from_slice(row.staged);
             }

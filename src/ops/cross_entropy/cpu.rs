@@ -49,4 +49,5 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
 }
 
 /// The sums of the softmax's terms and of the labels, the least squared distance, and the labels' mean score.
+/// Every path through a geometry's kernels rounds alike, so the backward pass meets that distance exactly.
 pub const SAVED: usize = 4;

@@ -10,7 +10,7 @@ use super::broadcast::{Broadcast, Segment};
 use super::fanned::Fanned;
 use crate::kernel::memory::{Dense, Fresh};
 use crate::kernel::runtime::{chunks, cut, parallel, parallel_rows, ranges};
-use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, flat_mut, simd};
+use crate::kernel::simd::{Block, Lanes, Real, blocks, flat, simd};
 use crate::ops::call::elements;
 use crate::ops::operator::Backward;
 use crate::space::cloud::Cloud;
@@ -127,11 +127,7 @@ pub fn backward<T: Real>(pairing: &Pairing, points: [&Tensor; 2], back: &mut Bac
                 sides[1 - i].load(&reader, &batch, &mut other)?;
                 side.load(&reader, &batch, &mut own)?;
                 let mut factors = blocks::<T>(batch.len());
-                for ((factor, &distance), &upstream) in
-                    flat_mut(&mut factors).iter_mut().zip(&output[batch.clone()]).zip(&upstream[batch.clone()])
-                {
-                    *factor = if distance > T::min_positive_value() { upstream / distance } else { T::zero() };
-                }
+                super::factors(&output[batch.clone()], &upstream[batch.clone()], &mut factors);
                 slope.resize(batch.len());
                 slope.blocks.fill(Block::ZERO);
                 reader.metric().pull([other.all(), own.all()], &factors, None, &mut slope.blocks);

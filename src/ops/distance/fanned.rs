@@ -3,8 +3,8 @@
 use anyhow::Result;
 use tch::Tensor;
 
-use super::Pairing;
-use crate::kernel::simd::{read_row, write_row};
+use super::{Pairing, factors};
+use crate::kernel::simd::write_row;
 use crate::ops::call::elements;
 use crate::ops::measure::prelude::*;
 use crate::ops::measure::walk::Given;
@@ -64,14 +64,7 @@ impl<'a> Fanned<'a> {
             let mut spares = [bundle.spare_across(), bundle.spare_across()];
             move |row: &Row<T>, slopes: &mut Slopes<T>| {
                 let [first, second] = &mut spares;
-                let (distances, upstream) = (row.particles(output, first), row.particles(upstream, second));
-                simd!(T, |z| {
-                    let (distances, upstream) = (distances, &upstream[..distances.len()]);
-                    for (i, factor) in slopes.spare.iter_mut().enumerate() {
-                        let distance = read_row(z, distances, i);
-                        (read_row(z, upstream, i) / distance).only(z.splat(T::TINY).lt(distance)).store(factor);
-                    }
-                });
+                factors(row.particles(output, first), row.particles(upstream, second), slopes.spare);
                 slopes.pull_target(row);
                 Ok(())
             }

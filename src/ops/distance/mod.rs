@@ -13,6 +13,7 @@ use super::cuda::Kernels;
 use super::operator::{Backward, Operator, Plan, Results};
 use super::registry::function;
 use crate::kernel::memory::with_real;
+use crate::kernel::simd::{Block, Lanes, Real, read_row, simd};
 use crate::space::Space;
 use crate::space::formula::root;
 
@@ -53,6 +54,17 @@ impl Pairing {
 pub fn formula(space: &Space, a: &Tensor, b: &Tensor) -> Tensor {
     let ((a, bad_a), (b, bad_b)) = (space.read(a), space.read(b));
     root(&space.squared(&a, &b)).masked_fill(&bad_a.logical_or(&bad_b), f64::NAN)
+}
+
+/// What multiplies the gradient of half of each squared distance. A distance of 0 passes nothing back.
+fn factors<T: Real>(distances: &[T], upstream: &[T], out: &mut [Block<T>]) {
+    simd!(T, |z| {
+        let (distances, upstream) = (distances, &upstream[..distances.len()]);
+        for (i, factor) in out.iter_mut().enumerate() {
+            let distance = read_row(z, distances, i);
+            (read_row(z, upstream, i) / distance).only(z.splat(T::TINY).lt(distance)).store(factor);
+        }
+    });
 }
 
 pub struct Distance;

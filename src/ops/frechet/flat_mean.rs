@@ -37,7 +37,7 @@ pub fn backward<T: Real>(call: &Call, measure: &Measure, back: &mut Backward) ->
             row.read(saved, &mut x);
             row.read(upstream, &mut v);
             row.metric.write_back(&x, &mut v);
-            expectation_back(row, Some(&x), &v, slopes);
+            expectation_back(row, &x, &v, slopes);
             Ok(())
         }
     })

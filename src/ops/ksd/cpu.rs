@@ -10,7 +10,7 @@ use super::{NAMES, kernel};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::ops::call::Call;
 use crate::ops::operator::{Backward, Results};
-use crate::ops::samples::pairs::{Meeting, ROWS, pull, sweep, weights};
+use crate::ops::samples::pairs::{Meeting, ROWS, sweep, weights};
 use crate::ops::samples::radial::Radial;
 use crate::ops::samples::{Masses, cloud, space};
 use crate::space::cloud::Cloud;
@@ -89,23 +89,19 @@ impl<T: Real> Stein<T> {
         }
     }
 
-    /// For each point, the mean of the kernel. With `slopes`, there follow the mean of `g`, the gradient for the
-    /// point, and that for its score less the score times the mean of `g`.
-    fn sums(&self, slopes: bool) -> Vec<f64> {
+    /// For each point, the mean of the kernel. With `gradients`, there follow the mean of `g`, the gradient for the
+    /// point, and if two are asked for, that for its score less the score times the mean of `g`.
+    fn sums(&self, gradients: usize) -> Vec<f64> {
+        let slopes = gradients > 0;
         let (width, outputs) = (self.cloud.width / 2, if slopes { 2 + self.cloud.width } else { 1 });
         sweep(&self.cloud, &self.cloud, !slopes, outputs, &|mut meeting| {
             simd!(T, |z| {
                 self.products(z, &mut meeting);
                 self.evaluate(z, slopes, &mut meeting);
-                for c in 0..width * usize::from(slopes) {
-                    let (x, score) = (c, width + c);
-                    for (out, times, tile, c) in
-                        [(x, 2.0, 0, x), (x, 1.0, 2, score), (score, -1.0, 1, score), (score, 1.0, 2, x)]
-                    {
-                        let pulls =
-                            pull(z, meeting.points[c], &self.cloud, meeting.groups.clone(), c, &meeting.scratch[tile]);
-                        (0..ROWS).for_each(|row| meeting.sums[row * outputs + 2 + out] += times * pulls[row]);
-                    }
+                // The coordinates that are read, their tile of derivatives, where they go, and a factor.
+                let pulls = [(0, 0, 0, 2.0), (width, 2, 0, 1.0), (width, 1, width, -1.0), (0, 2, width, 1.0)];
+                for &(start, tile, out, times) in &pulls[..2 * gradients] {
+                    meeting.pull(z, &self.cloud, start..start + width, tile, 2 + out, times);
                 }
             })
         })
@@ -114,7 +110,7 @@ impl<T: Real> Stein<T> {
 
 pub fn forward<T: Real>(call: &Call) -> Result<Results> {
     let stein = Stein::<T>::new(call)?;
-    let mean: f64 = stein.sums(false).iter().zip(&stein.masses.shares).map(|(sum, share)| sum * share).sum();
+    let mean: f64 = stein.sums(0).iter().zip(&stein.masses.shares).map(|(sum, share)| sum * share).sum();
     ensure!(mean.is_finite(), "expected products within the range of the dtype; rescale the points, or use float64");
     Ok((Tensor::from((mean * stein.height()).max(0.0).sqrt()), None))
 }
@@ -123,11 +119,13 @@ pub fn backward<T: Real>(call: &Call, back: &mut Backward) -> Result<()> {
     let (stein, output) = (Stein::<T>::new(call)?, back.output.double_value(&[]));
     let factor = if output > 0.0 { back.upstream.double_value(&[]) * stein.height() / output } else { 0.0 };
     let (count, width) = (stein.cloud.count as i64, stein.cloud.width as i64 / 2);
-    let sums =
-        (Tensor::from_slice(&stein.sums(true)).view([count, -1]) * factor).split_with_sizes([1, 1, width, width], 1);
+    let sums = (Tensor::from_slice(&stein.sums(1 + usize::from(back.wants("score")))).view([count, -1]) * factor)
+        .split_with_sizes([1, 1, width, width], 1);
     let shares = Tensor::from_slice(&stein.masses.shares).unsqueeze(1);
     back.set("x", &sums[2] * &shares);
-    back.set("score", (&sums[3] + &sums[1] * call.tensor("score").reshape([count, width])) * shares);
+    if back.wants("score") {
+        back.set("score", (&sums[3] + &sums[1] * call.tensor("score").reshape([count, width])) * shares);
+    }
     if back.wants("mass") {
         back.set("mass", stein.masses.gradient(&Vec::try_from(sums[0].squeeze_dim(1))?));
     }

@@ -115,9 +115,10 @@ impl<'a, T: Real> Loader<'a, T> {
             bundle.dead = bits(z, is_own & !alive);
             z.splat(1.0).only(is_own & alive).store(&mut bundle.alive);
             top.only(alive).store(&mut self.top);
+            // Those rows are folded with the others, on numbers that are sure to stay finite.
             if bundle.across && bundle.dead != 0 {
-                for logits in &mut *self.logits {
-                    z.load(logits).only(alive).store(logits);
+                for block in self.logits.iter_mut().chain(self.fan.squared_mut()) {
+                    z.load(block).only(alive).store(block);
                 }
             }
         });

@@ -1,6 +1,8 @@
 //! What an operator's fold asks of a walk.
 
-use crate::space::reader::View;
+use crate::kernel::simd::Real;
+use crate::space::Space;
+use crate::space::reader::{Reader, View};
 
 /// Rows of up to this many particles are faster with one row in each lane.
 pub const SHORT: usize = 128;
@@ -37,6 +39,10 @@ impl Needs {
     pub const BOTH: Self = Self { scores: true, ..Self::MASS };
     /// Only the points, for a walk without logits.
     pub const POINTS: Self = Self { mass: false, ..Self::MASS };
+
+    pub(super) fn reader<T: Real>(self, space: &Space) -> Reader<'_, T> {
+        Reader::new(space, self.view.unwrap_or(View::Intrinsic))
+    }
 
     /// With the points in the space's embedding.
     pub const fn embedded(self) -> Self {

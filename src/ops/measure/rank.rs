@@ -4,7 +4,7 @@ use super::bundle::Bundle;
 use crate::kernel::least::Least;
 use crate::kernel::memory::Scratch;
 use crate::kernel::simd::{Block, Lanes, Real, flat, simd};
-use crate::kernel::sums::{greatest, position};
+use crate::kernel::sums::argmax;
 
 /// One thread's memory.
 pub struct Ranking<T> {
@@ -27,7 +27,7 @@ impl<T: Real> Ranking<T> {
             return self.rank_across(values, sign, out);
         }
         if self.found.len() == 1 && sign < 0.0 {
-            out[0] = position(values, greatest(values)) as i64;
+            out[0] = argmax(values) as i64;
         } else {
             self.least.offer_all(values, sign);
             self.least.finish(out);

@@ -20,10 +20,12 @@ use crate::kernel::team::Team;
 use crate::ops::call::Call;
 use crate::ops::operator::Results;
 use crate::space::cloud::Cloud;
-use crate::space::reader::{Origin, Reader, View};
+use crate::space::reader::{Origin, Reader};
 
 /// Fewer rows than this leave too many lanes empty.
 const FEWEST_ACROSS: usize = 8;
+/// Fewer rows than this do not repay averaging the particles.
+const FEWEST_AVERAGED: usize = 8;
 /// The most blocks of particles for lanes across rows, which should stay in a core's cache.
 const MOST_ACROSS: usize = 1024;
 /// The fewest particles for each member of a team.
@@ -101,7 +103,7 @@ impl<'a, T: Real> Walk<'a, T> {
         weights: Option<Weights<T>>,
         [target, given]: [Given<T>; 2],
     ) -> Result<Self> {
-        let reader = Reader::new(&measure.space, needs.view.unwrap_or(View::Intrinsic));
+        let reader = needs.reader(&measure.space);
         let (rows, count, is_plain) = (measure.rows(), measure.count(), weights.is_none() && measure.score.is_none());
         let blocks = needs.view.map_or(0, |_| count * reader.metric().width);
         let across = is_plain && count <= needs.across && blocks <= MOST_ACROSS && rows >= FEWEST_ACROSS;
@@ -137,9 +139,9 @@ impl<'a, T: Real> Walk<'a, T> {
     /// Replaces each logit's shared particles by their weighted mean, for a fold that is linear in them.
     /// They and the weights then get no gradient.
     pub fn averaged(mut self) -> Self {
-        if let Some(weights) = self.weights.take_if(|_| self.measure.shared && self.measure.rows() >= FEWEST_ACROSS) {
-            self.particles = weights.average(&self.particles);
-            self.count = self.particles.count;
+        let weights = self.weights.as_ref().filter(|_| self.measure.shared && self.measure.rows() >= FEWEST_AVERAGED);
+        if let Some(means) = weights.and_then(|weights| weights.average(&self.particles)) {
+            (self.count, self.particles, self.weights) = (means.count, means, None);
         }
         self
     }
@@ -163,7 +165,7 @@ impl<'a, T: Real> Walk<'a, T> {
     }
 
     pub fn reader(&self) -> Reader<'a, T> {
-        Reader::new(&self.measure.space, self.needs.view.unwrap_or(View::Intrinsic))
+        self.needs.reader(&self.measure.space)
     }
 
     /// Zeroed blocks for one point.

@@ -94,13 +94,18 @@ impl<T: Real> Worker<'_, T> {
         loader: &mut Loader<T>,
         rows: Range<usize>,
         staged: &[Block<T>],
-        own: Own<T>,
+        mut own: Own<T>,
     ) -> Result<()> {
-        if !loader.load(rows.clone(), own.products, bytemuck::cast_slice(own.first))? {
-            [own.first, own.particles, own.target].into_iter().for_each(|out| out.fill(T::zero()));
-            own.products.fill(Block::ZERO);
-            return Ok(());
+        if loader.load(rows, own.products, bytemuck::cast_slice(own.first))? {
+            self.find(walk, loader, staged, &mut own)?;
         }
+        [own.first, own.particles, own.target].into_iter().for_each(|out| loader.bundle.blank(out, T::zero()));
+        loader.bundle.blank(own.products, Block::ZERO);
+        Ok(())
+    }
+
+    fn find(&mut self, walk: &Walk<T>, loader: &Loader<T>, staged: &[Block<T>], own: &mut Own<T>) -> Result<()> {
+        let rows = loader.bundle.rows.clone();
         self.own_particles.fill(Block::ZERO);
         let sums = &mut self.sums;
         let mut slopes = Slopes {

@@ -42,19 +42,22 @@ impl<T: Real> Weights<T> {
         Self { logs, shares, sums, width }
     }
 
-    /// The weighted mean of each logit's `particles`.
-    pub fn average(&self, particles: &Cloud<T>) -> Cloud<T> {
+    /// The weighted mean of each logit's `particles`, unless rounding those would lose digits of their differences.
+    pub fn average(&self, particles: &Cloud<T>) -> Option<Cloud<T>> {
         let (width, mut means) = (particles.width, Vec::with_capacity(self.sums.len() * particles.width));
         let mut rows = vec![T::zero(); particles.count * width];
         particles.write_rows(&mut rows);
+        let is_far =
+            |c: usize| rows[c..].iter().step_by(width).all(|&x| (x - rows[c]).abs() < rows[c].abs() / T::of(16.0));
+        if (0..width).any(is_far) {
+            return None;
+        }
         for (shares, rows) in self.shares.chunks_exact(self.width).zip(rows.chunks_exact(self.width * width)) {
-            // The rounded shares do not sum to exactly 1, which would show far from the origin.
-            let scale = 1.0 / shares.iter().map(|share| share.wide()).sum::<f64>();
             let terms =
                 |c: usize| shares.iter().enumerate().map(move |(q, share)| share.wide() * rows[q * width + c].wide());
-            means.extend((0..width).map(|c| T::of(terms(c).sum::<f64>() * scale)));
+            means.extend((0..width).map(|c| T::of(terms(c).sum())));
         }
-        Cloud::from_rows(&means, width)
+        Some(Cloud::from_rows(&means, width))
     }
 
     /// Only the greatest share of each logit, and the indices of the particles that have those.

@@ -7,7 +7,7 @@ use super::{bandwidth, unbiased};
 use crate::kernel::simd::{Block, Lanes, Real, flat, simd};
 use crate::ops::call::Call;
 use crate::ops::operator::{Backward, Results};
-use crate::ops::samples::pairs::{Meeting, ROWS, pull, sweep, weights};
+use crate::ops::samples::pairs::{Meeting, ROWS, sweep, weights};
 use crate::ops::samples::radial::Radial;
 use crate::ops::samples::{Masses, Names, SIDES, cloud, space};
 use crate::space::cloud::Cloud;
@@ -93,10 +93,7 @@ fn sums<T: Real>(x: &Side<T>, y: &Side<T>, kernel: Radial, bandwidth: f64, slope
                 (_, false) => evaluate(z, kernel, false, factor, y, &mut meeting),
                 (_, true) => evaluate(z, kernel, true, factor, y, &mut meeting),
             }
-            for c in 0..outputs - 1 {
-                let pulls = pull(z, meeting.points[c], &y.cloud, meeting.groups.clone(), c, &meeting.scratch[0]);
-                (0..ROWS).for_each(|row| meeting.sums[row * outputs + 1 + c] += 2.0 * factor * pulls[row]);
-            }
+            meeting.pull(z, &y.cloud, 0..outputs - 1, 0, 1, 2.0 * factor);
         })
     })
 }

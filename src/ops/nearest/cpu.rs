@@ -18,9 +18,8 @@ pub fn forward<T: Real>(search: &Search, call: &Call) -> Result<Results> {
     let given = |name, leading: &[i64]| Given(name, leading.to_vec(), Some(call.dense::<T>(name)));
     let given = [given("points", search.batch), given("particles", search.leading)];
 
-    // In these spaces the straight distance between coordinates ranks particles as the geodesic one does.
     let manifold = search.space.only().filter(|_| search.shared() && rows >= 64 && count >= 256);
-    let straight = manifold.is_some_and(|manifold| manifold.is_flat() || manifold == Manifold::Sphere);
+    let straight = manifold.is_some_and(Manifold::follows_chord);
     // Building a tree costs as much as measuring from a few hundred points.
     let is_large = rows >= 512;
     let wrapped = matches!(manifold, Some(Manifold::Angles | Manifold::Rotation));

@@ -103,12 +103,6 @@ impl Sample {
         Self { points: call.real(points).reshape([count, -1]), mass }
     }
 
-    /// Copies to differentiate by.
-    pub fn leaves(&self) -> Self {
-        let leaf = |tensor: &Tensor| tensor.detach().copy().set_requires_grad(true);
-        Self { points: leaf(&self.points), mass: leaf(&self.mass) }
-    }
-
     /// The masses divided by their sum; NaN if any mass or point is invalid.
     pub fn shares(&self) -> Tensor {
         let valid = self.mass.ge(0.0).all().logical_and(&self.points.isfinite().all());

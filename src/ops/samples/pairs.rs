@@ -82,22 +82,51 @@ pub fn sweep<T: Real>(
     sums
 }
 
-/// `Σⱼ factors[j] · (point − yⱼ)` in coordinate `c`, for each of the meeting's points.
-#[inline(always)]
-pub fn pull<V: Lanes>(
-    z: V,
-    point: [V::T; ROWS],
-    y: &Cloud<V::T>,
-    groups: Range<usize>,
-    c: usize,
-    factors: &Tile<V::T>,
-) -> [f64; ROWS] {
-    let mut sums = [z; ROWS];
-    for (group, factors) in groups.zip(factors) {
-        let other = z.load(&y.blocks[group * y.width + c]);
-        for row in 0..ROWS {
-            sums[row] = z.load(&factors[row]).fma(z.fill(point[row]) - other, sums[row]);
+impl<T: Real> Meeting<'_, T> {
+    /// Adds `times · Σⱼ tile[j] · (point − yⱼ)` in `coordinates` to each point's sums from `first` on.
+    #[inline(always)]
+    pub fn pull<V: Lanes<T = T>>(
+        &mut self,
+        z: V,
+        y: &Cloud<T>,
+        coordinates: Range<usize>,
+        tile: usize,
+        first: usize,
+        times: f64,
+    ) {
+        // Three coordinates at a time share the loads of the tile.
+        let mut c = coordinates.start;
+        while c < coordinates.end {
+            let place = first + c - coordinates.start;
+            c += match coordinates.end - c {
+                1 | 2 => self.pull_some::<V, 1>(z, y, [c, tile, place], times),
+                _ => self.pull_some::<V, 3>(z, y, [c, tile, place], times),
+            };
         }
     }
-    [sums[0].sum(), sums[1].sum(), sums[2].sum(), sums[3].sum()]
+
+    #[inline(always)]
+    fn pull_some<V: Lanes<T = T>, const N: usize>(
+        &mut self,
+        z: V,
+        y: &Cloud<T>,
+        [c, tile, place]: [usize; 3],
+        times: f64,
+    ) -> usize {
+        let (mut sums, points) = ([[z; N]; ROWS], &self.points[c..c + N]);
+        for (others, factors) in y.all().skip(c).each(self.groups.clone(), N).zip(&self.scratch[tile]) {
+            for k in 0..N {
+                for row in 0..ROWS {
+                    sums[row][k] = z.load(&factors[row]).fma(z.fill(points[k][row]) - z.load(&others[k]), sums[row][k]);
+                }
+            }
+        }
+        let outputs = self.sums.len() / ROWS;
+        for (row, sums) in sums.iter().enumerate() {
+            for (k, sum) in sums.iter().enumerate() {
+                self.sums[row * outputs + place + k] += times * sum.sum();
+            }
+        }
+        N
+    }
 }

@@ -13,7 +13,6 @@ use super::call::Call;
 use super::operator::{Backward, Operator, Plan, Results};
 use super::registry::function;
 use super::samples::{self, SIDES, Sample};
-use crate::kernel::runtime::with_autograd;
 use crate::space::formula::where_positive;
 
 function! {
@@ -59,24 +58,11 @@ impl Operator for WassersteinDistance {
     }
 
     fn backward(&self, call: &Call, back: &mut Backward) -> Result<()> {
-        with_autograd(|| {
-            let leaves = SIDES.map(|side| Sample::of(call, side).leaves());
-            let distance = price(call, &leaves, &back.saved)? * back.upstream.double_value(&[]);
-            let inputs = leaves.iter().flat_map(|sample| [&sample.points, &sample.mass]).collect::<Vec<_>>();
-            for (name, gradient) in
-                SIDES.as_flattened().iter().zip(Tensor::f_run_backward(&[distance], &inputs, false, false)?)
-            {
-                if back.wants(name) {
-                    back.set(name, gradient);
-                }
-            }
-            Ok(())
-        })
+        cpu::backward(call, back)
     }
 }
 
-/// The cost of a `plan` from [`cpu::solve`]. By the envelope theorem its gradient is the distance's: the
-/// plan stays fixed as points move, and the duals are the prices of mass.
+/// The cost of a `plan` from [`cpu::solve`], in a form whose gradient is that of [`cpu::backward`].
 fn price(call: &Call, samples: &[Sample; 2], plan: &Tensor) -> Result<Tensor> {
     let (space, p) = (samples::space(call, call.word("space"))?, call.number("p"));
     let plan = plan.detach().copy();

@@ -3,6 +3,8 @@
 //! A coarser copy of the problem suggests duals, and so which arcs to start with. After each solution
 //! one pass over all pairs adds those that would lower the cost. When there are none, it is optimal.
 
+use std::hint::select_unpredictable;
+
 use super::costs::{Arc, Costs, pick};
 use super::tree::Tree;
 use crate::space::cloud::Cloud;
@@ -62,7 +64,7 @@ fn refine(
     let usual = arcs.iter().map(|arc| arc.reduced(&guess)).sum::<f64>() / arcs.len() as f64;
     let mut toll = toll.unwrap_or((8.0 * usual).max(1e-9));
     for side in [0, 1].into_iter().cycle() {
-        arcs.sort_by_key(|arc| arc.ends);
+        arcs.sort_by_key(|arc| u64::from(arc.ends[0]) << 32 | u64::from(arc.ends[1]));
         arcs.dedup_by_key(|arc| arc.ends);
         tree.anchor(&guess, toll);
         let duals = optimise(&mut tree, &arcs);
@@ -89,11 +91,13 @@ fn optimise(tree: &mut Tree, arcs: &[Arc]) -> [Vec<f64>; 2] {
         let mut duals = tree.duals();
         duals.iter_mut().flatten().for_each(|dual| *dual -= 1e-13 * dual.abs());
         let best = |run: &[Arc]| {
-            let better = |best: (f64, Arc), arc: &Arc| match arc.reduced(&duals) {
-                reduced if reduced < best.0 => (reduced, *arc),
-                _ => best,
+            // Which arc is best so far cannot be predicted, so this has no branch.
+            let better = |(least, best): (f64, usize), (i, arc): (usize, &Arc)| {
+                let reduced = arc.reduced(&duals);
+                (if reduced < least { reduced } else { least }, select_unpredictable(reduced < least, i, best))
             };
-            run.iter().fold((0.0, run[0]), better)
+            let (least, best) = run.iter().enumerate().fold((0.0, 0), better);
+            (least, run[best])
         };
         let mut candidates: Vec<_> = arcs.chunks(RUN).map(best).filter(|(reduced, _)| *reduced < 0.0).collect();
         candidates.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
