@@ -6,7 +6,7 @@ use super::cloud::{Cloud, broadcast};
 pub use super::driver::Strided;
 use super::driver::{Direction, Kernels, Pairs, Squares, Step, StridedMut};
 use super::geometry::scale;
-use super::{Factor, Space};
+use super::{Factor, Manifold, Space};
 use crate::kernel::simd::{Block, Lanes, Real, simd};
 use crate::kernel::sums::sum_runs;
 
@@ -91,6 +91,18 @@ impl<T: Real> Metric<T> {
                 part.kernels.pull(pairs, &b[run], factor, None, StridedMut(out, 0));
             });
         }
+    }
+
+    /// Whether the Hessian of half a squared distance is always the identity.
+    pub fn is_level(&self) -> bool {
+        self.parts.iter().all(|part| part.kernels.curvature_width() == 0)
+    }
+
+    /// For one factor of constant curvature, what [`record_curvature`](super::geometry::record_curvature) left.
+    pub fn constant_curvature<'a>(&self, curvature: &'a [Block<T>]) -> Option<Strided<'a, T>> {
+        let [only] = &self.parts[..] else { return None };
+        let is_constant = matches!(only.factor.manifold, Manifold::Sphere | Manifold::Rotation | Manifold::Hyperbolic);
+        is_constant.then(|| Strided(curvature, self.curvature_width).skip(only.curvature))
     }
 
     /// Sets `out = Σ w·H·v`, with each `H` the unscaled Hessian of half a squared distance. `w` comes with its sum.

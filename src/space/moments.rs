@@ -47,9 +47,15 @@ impl<T: Real> Cloud<T> {
         by_width!(v.len(), project(points, origin, v, out), project_wide(points, origin, v, out));
     }
 
-    /// `Σⱼ factors[j] · point[j] point[j]ᵀ` over all lanes, unless points are wider than [`HELD`].
-    pub fn gram(&self, origin: Option<&[Block<T>]>, factors: &[Block<T>]) -> Option<[[f64; HELD]; HELD]> {
-        Some(by_width!(self.width, gram(self.all(), origin, factors), return None))
+    /// `Σⱼ factors[j] · point[j] point[j]ᵀ` over all lanes, unless the coordinates `own` are more than [`HELD`].
+    pub fn gram(
+        &self,
+        origin: Option<&[Block<T>]>,
+        factors: &[Block<T>],
+        own: Range<usize>,
+    ) -> Option<[[f64; HELD]; HELD]> {
+        let (points, origin) = (self.all().skip(own.start), origin.map(|origin| &origin[own.clone()]));
+        Some(by_width!(own.len(), gram(points, origin, factors), return None))
     }
 }
 

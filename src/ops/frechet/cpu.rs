@@ -162,16 +162,14 @@ pub fn backward<T: Real>(centre: Centre, call: &Call, back: &mut Backward) -> Re
                 metric.coordinates().for_each(|c| right[c] = tangent[c][0].wide());
                 problem.rescale(&mut right, -1);
                 at.evaluate(problem, None);
-                newton.solve(problem, &mut at, Some(&right), 4.0 * T::EPS * norm(&right), f64::INFINITY);
+                newton.solve(problem, &at, Some(&right), 4.0 * T::EPS * norm(&right), f64::INFINITY);
                 problem.rescale(&mut newton.step, 1);
                 v[metric.coordinates()].copy_from_slice(&newton.step[metric.coordinates()]);
             }
             broadcast(v.iter().copied(), &mut tangent);
-            at.project(
-                Problem { centre, metric: row.metric, particles: row.particles, mass: row.mass },
-                &tangent,
-                slopes.mass,
-            );
+            let (logs, origin) =
+                at.logs(Problem { centre, metric: row.metric, particles: row.particles, mass: row.mass });
+            logs.project(origin, &tangent, 0..width, slopes.mass);
             if centre == Centre::Mean {
                 pull(&at.x, &zeros, row.mass, &tangent, &mut slopes.particles);
                 return Ok(());

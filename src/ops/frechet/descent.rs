@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::Centre;
+use super::hessian::Hessian;
 use super::local::{Local, Problem, inner, norm};
 use crate::kernel::simd::{Real, flat};
 use crate::kernel::sums::argmax;
@@ -10,7 +11,8 @@ use crate::kernel::sums::argmax;
 const MOST_STEPS: usize = 500;
 
 /// Conjugate gradients on the Newton equation.
-pub struct Newton {
+pub struct Newton<T> {
+    hessian: Hessian<T>,
     pub step: Vec<f64>,
     residual: Vec<f64>,
     direction: Vec<f64>,
@@ -21,23 +23,29 @@ fn add_scaled(factor: f64, v: &[f64], out: &mut [f64]) {
     out.iter_mut().zip(v).for_each(|(out, v)| *out += factor * v);
 }
 
-impl Newton {
+impl<T: Real> Newton<T> {
     pub fn new(width: usize) -> Self {
         let zeros = vec![0.0; width];
-        Self { step: zeros.clone(), residual: zeros.clone(), direction: zeros.clone(), product: zeros }
+        Self {
+            hessian: Hessian::new(width),
+            step: zeros.clone(),
+            residual: zeros.clone(),
+            direction: zeros.clone(),
+            product: zeros,
+        }
     }
 
     /// Solves `Hessian · step = right` until the residual is below `tolerance`, or the step reaches
     /// `radius` (Steihaug 1983). Returns the fall in cost that it predicts, and whether it stayed inside.
-    pub fn solve<T: Real>(
+    pub fn solve(
         &mut self,
         problem: Problem<T>,
-        at: &mut Local<T>,
+        at: &Local<T>,
         right: Option<&[f64]>,
         tolerance: f64,
         radius: f64,
     ) -> (f64, bool) {
-        at.bend(problem);
+        self.hessian.set(problem, at);
         // With few particles these short loops are most of the work, so the commonest lengths are unrolled.
         match self.step.len() {
             2 => self.iterate(2, problem, at, right, [tolerance, radius]),
@@ -48,11 +56,11 @@ impl Newton {
     }
 
     #[inline(always)]
-    fn iterate<T: Real>(
+    fn iterate(
         &mut self,
         width: usize,
         problem: Problem<T>,
-        at: &mut Local<T>,
+        at: &Local<T>,
         right: Option<&[f64]>,
         [tolerance, radius]: [f64; 2],
     ) -> (f64, bool) {
@@ -70,7 +78,7 @@ impl Newton {
             if size <= tolerance * tolerance {
                 break;
             }
-            at.hessian(problem, direction, product);
+            self.hessian.times(problem, at, direction, product);
             let (bend, slope, length) = (inner(direction, product), size - cone, inner(direction, direction));
             let (along, room) = (inner(step, direction), radius * radius - inner(step, step));
             let full = slope / bend;
@@ -97,7 +105,7 @@ impl Newton {
 pub struct Descent<T> {
     pub here: Box<Local<T>>,
     trial: Box<Local<T>>,
-    newton: Newton,
+    newton: Newton<T>,
     /// The particles that have been tried as the median.
     tried: Vec<usize>,
 }
@@ -150,7 +158,7 @@ impl<T: Real> Descent<T> {
                 return Ok(());
             }
             let (predicted, inside) =
-                self.newton.solve(problem, &mut self.here, None, noise.max(slope * slope.min(0.1)), radius);
+                self.newton.solve(problem, &self.here, None, noise.max(slope * slope.min(0.1)), radius);
             let (length, floor) = (norm(&self.newton.step), self.here.resolution + T::EPS * self.here.reach);
             if median && self.jump(problem, length) {
                 std::mem::swap(&mut self.here, &mut self.trial);

@@ -1,4 +1,4 @@
-//! The cost near one point: its value, slope and curvature.
+//! The cost near one point: its value and its slope.
 //!
 //! Tangent vectors here are plain `f64` arrays, scaled so that their 2-norm is their length.
 
@@ -8,7 +8,6 @@ use crate::kernel::sums::{dot, total};
 use crate::space::Manifold;
 use crate::space::cloud::{Cloud, broadcast, sum_lanes};
 use crate::space::metric::{Metric, Strided};
-use crate::space::moments::HELD;
 
 /// One measure, seen through all of its space's factors or one of them.
 #[derive(Clone, Copy)]
@@ -65,13 +64,9 @@ pub struct Local<T> {
     pub squared: Vec<Block<T>>,
     pub pulls: Vec<Block<T>>,
     pub inverses: Vec<Block<T>>,
-    /// `mass / d³` over `stiffness`, which keeps it in range; and for narrow points `Σ mass / d³ · log logᵀ`.
-    bends: Vec<Block<T>>,
-    gram: Option<[[f64; HELD]; HELD]>,
-    /// The sum of the pulls.
-    stiffness: f64,
-    curvature: Vec<Block<T>>,
-    spare: Vec<Block<T>>,
+    /// The sum of the pulls, or of the masses.
+    pub stiffness: f64,
+    pub curvature: Vec<Block<T>>,
     v: Vec<Block<T>>,
     sums: Vec<f64>,
 }
@@ -91,11 +86,8 @@ impl<T: Real> Local<T> {
             curvature: vec![Block::ZERO; per_particle.len() * metric.curvature_width],
             squared: per_particle,
             pulls: for_median.clone(),
-            inverses: for_median.clone(),
-            bends: for_median.clone(),
-            gram: None,
-            stiffness: 0.0,
-            spare: if metric.width > HELD { for_median } else { Vec::new() },
+            inverses: for_median,
+            stiffness: 1.0,
             v: point,
             sums: vec![0.0; metric.width],
         }
@@ -137,10 +129,11 @@ impl<T: Real> Local<T> {
             self.reach = self.cost.min(1.0 / self.stiffness);
         }
         self.descent.fill(0.0);
-        let (own, pulls) = (metric.coordinates(), if centre == Centre::Mean { mass } else { &self.pulls });
-        let (logs, origin) = Self::logs(&self.logs, &self.x, problem);
-        logs.combine(origin, pulls, own.clone(), &mut self.v);
-        sum_lanes(&self.v[own.clone()], &mut self.descent[own]);
+        let (own, mut sums) = (metric.coordinates(), std::mem::take(&mut self.v));
+        let (logs, origin) = self.logs(problem);
+        logs.combine(origin, self.weights(problem), own.clone(), &mut sums);
+        sum_lanes(&sums[own.clone()], &mut self.descent[own]);
+        self.v = sums;
         problem.rescale(&mut self.descent, 1);
     }
 
@@ -155,74 +148,13 @@ impl<T: Real> Local<T> {
     }
 
     /// The particles' logarithms, as points and an origin. In a flat space that needs no copy of them.
-    fn logs<'a>(
-        logs: &'a Option<Cloud<T>>,
-        x: &'a [Block<T>],
-        problem: Problem<'a, T>,
-    ) -> (&'a Cloud<T>, Option<&'a [Block<T>]>) {
-        logs.as_ref().map_or((problem.particles, Some(x)), |logs| (logs, None))
+    pub fn logs<'a>(&'a self, problem: Problem<'a, T>) -> (&'a Cloud<T>, Option<&'a [Block<T>]>) {
+        self.logs.as_ref().map_or((problem.particles, Some(&self.x)), |logs| (logs, None))
     }
 
-    /// Sets `out` to each particle's `⟨v, log⟩`, over all factors.
-    pub fn project(&self, problem: Problem<T>, v: &[Block<T>], out: &mut [Block<T>]) {
-        let (logs, origin) = Self::logs(&self.logs, &self.x, problem);
-        logs.project(origin, v, 0..v.len(), out);
-    }
-
-    /// Sets `out` to the Hessian times `v`.
-    #[inline(always)]
-    pub fn hessian(&mut self, problem: Problem<T>, v: &[f64], out: &mut [f64]) {
-        match &self.gram {
-            Some(gram) if self.logs.is_none() => {
-                for ((out, row), x) in out.iter_mut().zip(gram).zip(v) {
-                    *out = self.stiffness * x - inner(row, v);
-                }
-            }
-            _ => self.general_hessian(problem, v, out),
-        }
-    }
-
-    fn general_hessian(&mut self, problem: Problem<T>, v: &[f64], out: &mut [f64]) {
-        let (metric, median) = (problem.metric, problem.centre == Centre::Median);
-        let ((logs, origin), own) = (Self::logs(&self.logs, &self.x, problem), metric.coordinates());
-        let pulls = if median { (&self.pulls[..], self.stiffness) } else { (problem.mass, 1.0) };
-        metric.hessian((logs, &self.curvature), pulls, v, &mut self.v, out);
-        if !median {
-            return;
-        }
-        // A distance, unlike half its square, is straight along the way to its particle.
-        if let Some(gram) = &self.gram {
-            return out.iter_mut().zip(gram).for_each(|(out, row)| *out -= inner(row, v));
-        }
-        self.sums.copy_from_slice(v);
-        problem.rescale(&mut self.sums, 1);
-        broadcast(self.sums.iter().copied(), &mut self.v);
-        logs.project(origin, &self.v, own.clone(), &mut self.spare);
-        simd!(T, |z| for (along, bend) in self.spare.iter_mut().zip(&self.bends) {
-            (z.load(along) * z.load(bend)).store(along);
-        });
-        logs.combine(origin, &self.spare, own.clone(), &mut self.v);
-        sum_lanes(&self.v, &mut self.sums);
-        problem.rescale(&mut self.sums, 1);
-        own.for_each(|c| out[c] -= self.sums[c] * self.stiffness);
-    }
-
-    /// Readies [`Local::hessian`] at the point that was last evaluated.
-    pub fn bend(&mut self, problem: Problem<T>) {
-        if problem.centre == Centre::Mean {
-            return;
-        }
-        simd!(T, |z| {
-            let scale = z.splat(1.0 / self.stiffness.max(T::TINY));
-            for ((bend, pull), inverse) in self.bends.iter_mut().zip(&self.pulls).zip(&self.inverses) {
-                (z.load(pull) * scale * z.load(inverse) * z.load(inverse)).store(bend);
-            }
-        });
-        let ((logs, origin), mut scales) = (Self::logs(&self.logs, &self.x, problem), [1.0; HELD]);
-        self.gram = logs.gram(origin, &self.bends).map(|gram| {
-            problem.rescale(&mut scales, 1);
-            std::array::from_fn(|a| std::array::from_fn(|b| gram[a][b] * scales[a] * scales[b] * self.stiffness))
-        });
+    /// How hard each particle pulls, per unit of its logarithm.
+    pub fn weights<'a>(&'a self, problem: Problem<'a, T>) -> &'a [Block<T>] {
+        if problem.centre == Centre::Mean { problem.mass } else { &self.pulls }
     }
 
     /// Moves `x` along `step`.

@@ -4,6 +4,7 @@ mod cpu;
 mod cuda;
 mod descent;
 mod flat_mean;
+mod hessian;
 mod local;
 mod reference;
 mod restart;
