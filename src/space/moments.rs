@@ -144,7 +144,8 @@ fn gram<T: Real, const N: usize>(
 #[inline(always)]
 fn steps<'a, V: Lanes>(
     z: V,
-    (points, origin): (Strided<'a, V::T>, Option<&'a [Block<V::T>]>),
+    points: Strided<'a, V::T>,
+    origin: Option<&'a [Block<V::T>]>,
     [start, count, width]: [usize; 3],
 ) -> impl Fn(usize) -> [V; HELD] {
     let at = |k: usize| points.at((start + k).min(count - 1), width);
@@ -164,7 +165,7 @@ fn combine_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, factor
     simd!(T, |z| {
         let out = out;
         for (i, own) in factors.chunks(HELD).enumerate() {
-            let (steps, mut scales) = (steps(z, (points, origin), [i * HELD, factors.len(), out.len()]), [z; HELD]);
+            let (steps, mut scales) = (steps(z, points, origin, [i * HELD, factors.len(), out.len()]), [z; HELD]);
             for (k, scale) in scales.iter_mut().enumerate() {
                 *scale = if let Some(factor) = own.get(k) { z.load(factor) } else { z };
             }
@@ -182,7 +183,7 @@ fn combine_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, factor
 fn project_wide<T: Real>(points: Strided<T>, origin: Option<&[Block<T>]>, v: &[Block<T>], out: &mut [Block<T>]) {
     let count = out.len();
     simd!(T, |z| for (i, out) in out.chunks_mut(HELD).enumerate() {
-        let (steps, mut sums) = (steps(z, (points, origin), [i * HELD, count, v.len()]), [z; HELD]);
+        let (steps, mut sums) = (steps(z, points, origin, [i * HELD, count, v.len()]), [z; HELD]);
         for (c, v) in v.iter().enumerate() {
             for (step, sum) in steps(c).into_iter().zip(&mut sums) {
                 *sum = step.fma(z.load(v), *sum);

@@ -193,7 +193,7 @@ impl<'a, T: Real> Walk<'a, T> {
         per: [Per; 2],
         nothing: O,
         mut stage: Stage<T>,
-        make: &(dyn Fn(&Bundle<T>) -> Box<Fold<'f, T, O>> + Sync),
+        make: &(dyn Fn(&Bundle<T>) -> Fold<'f, T, O> + Sync),
     ) -> Result<Results> {
         let (all, widths, mut tiles) = (self.measure.rows(), per.map(|per| self.width(per)), self.tiles(&stage));
         let mut out = Fresh::<O>::empty(&[all, widths[0]]);
@@ -234,4 +234,4 @@ impl<'a, T: Real> Walk<'a, T> {
     }
 }
 
-type Fold<'a, T, O> = dyn FnMut(&Row<T>, &mut [O], &mut [T]) -> Result<()> + Send + 'a;
+type Fold<'a, T, O> = Box<dyn FnMut(&Row<T>, &mut [O], &mut [T]) -> Result<()> + Send + 'a>;
