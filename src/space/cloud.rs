@@ -52,9 +52,11 @@ impl<T: Real> Cloud<T> {
         self.blocks.resize(self.groups() * self.width, Block::ZERO);
     }
 
-    /// Writes the points as rows.
-    pub fn write_rows(&self, rows: &mut [T]) {
-        from_blocks(&self.blocks, self.width, rows);
+    /// The points as rows.
+    pub fn rows(&self) -> Vec<T> {
+        let mut rows = vec![T::zero(); self.count * self.width];
+        from_blocks(&self.blocks, self.width, &mut rows);
+        rows
     }
 
     /// The number of groups.

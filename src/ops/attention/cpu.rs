@@ -21,8 +21,7 @@ struct Centred<T> {
 impl<T: Real> Centred<T> {
     fn new(walk: &Walk<T>) -> Self {
         let cloud = &walk.particles;
-        let mut rows = vec![T::zero(); cloud.count * cloud.width];
-        cloud.write_rows(&mut rows);
+        let mut rows = cloud.rows();
         // A coordinate is moved only if that is exact: if it is within a factor of 2 of the first in all particles.
         let centre = |(c, &first): (usize, &T)| {
             let is_near = |x: &T| (0.5..=2.0).contains(&(*x / first).wide());

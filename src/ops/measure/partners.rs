@@ -2,6 +2,7 @@
 
 use super::Measure;
 use super::draw::Ladder;
+use super::needs::SHORT;
 use super::row::Row;
 use super::walk::Walk;
 use crate::kernel::runtime::chunks;
@@ -14,7 +15,7 @@ const PIECE: usize = 128;
 
 /// The most particles for which pairs are fastest across rows.
 pub fn most_across(measure: &Measure) -> usize {
-    if measure.shared { 40 } else { 128 }
+    if measure.shared { 40 } else { SHORT }
 }
 
 /// One thread's memory.

@@ -45,8 +45,7 @@ impl<T: Real> Weights<T> {
     /// The weighted mean of each logit's `particles`, unless rounding those would lose digits of their differences.
     pub fn average(&self, particles: &Cloud<T>) -> Option<Cloud<T>> {
         let (width, mut means) = (particles.width, Vec::with_capacity(self.sums.len() * particles.width));
-        let mut rows = vec![T::zero(); particles.count * width];
-        particles.write_rows(&mut rows);
+        let rows = particles.rows();
         let is_far =
             |c: usize| rows[c..].iter().step_by(width).all(|&x| (x - rows[c]).abs() < rows[c].abs() / T::of(16.0));
         if (0..width).any(is_far) {

@@ -21,8 +21,7 @@ struct Rows<T> {
 
 impl<T: Real> Rows<T> {
     fn new(cloud: &Cloud<T>, centre: &[T]) -> Self {
-        let mut exact = vec![T::zero(); cloud.count * cloud.width];
-        cloud.write_rows(&mut exact);
+        let exact = cloud.rows();
         let (mut centred, mut lengths) = (exact.clone(), vec![Block::splat(T::infinity()); cloud.groups()]);
         let shrink = T::of(1.0 - (cloud.width + 8) as f64 * T::EPS);
         simd!(T, |z| for (row, length) in centred.chunks_mut(cloud.width).zip(flat_mut(&mut lengths)) {
